@@ -1,0 +1,41 @@
+"""A Count-Min Sketch: how often a key occurred in a stream, in fixed memory, never too low."""
+
+import os
+
+from countmin import _files, _format
+from countmin._errors import IncompatibleSketchError, LateEventError, SketchFormatError
+from countmin._ranked import HotKey
+from countmin._sketch import CountMinSketch
+from countmin._topk import TopK
+from countmin._window import Clock as _Clock
+from countmin._window import Default as _Default
+from countmin._window import WindowedSketch
+
+__version__ = "0.1.0"
+__all__ = [
+    "CountMinSketch",
+    "HotKey",
+    "IncompatibleSketchError",
+    "LateEventError",
+    "SketchFormatError",
+    "TopK",
+    "WindowedSketch",
+    "get_include",
+    "load",
+]
+
+
+def load(
+    path: _files.Path, *, clock: _Clock | _Default = _Default.AS_STORED
+) -> CountMinSketch | TopK | WindowedSketch:
+    """Read a sketch of any class from a file that save() wrote. `clock` is for a window."""
+    stored, metadata = _format.decode(_files.read_sketch(path))
+    if stored.shape.kind == _format.Kind.WINDOW:
+        return WindowedSketch._from_records(stored, metadata, clock=clock)
+    cls = TopK if stored.shape.kind == _format.Kind.TOP_K else CountMinSketch
+    return cls._from_records(stored, metadata)
+
+
+def get_include() -> str:
+    """The folder that holds countmin.h."""
+    return os.path.join(os.path.dirname(__file__), "include")

@@ -1,0 +1,288 @@
+# The loops over cells. They use no intrinsics: the compiler vectorises them for the instruction
+# set of the module that includes this file.
+
+from cpython.pycapsule cimport PyCapsule_New
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t, UINT64_MAX
+
+from countmin._shims cimport prefetch
+from countmin.cmsketch_core cimport BLOCK, MAX_DEPTH, Kernels, Table, cell_t, murmur_word
+
+ctypedef fused packed_t:
+    uint8_t
+    uint16_t
+    uint32_t
+
+cdef enum:
+    CACHED_BYTES = 1 << 20  # larger tables wait on memory, so their cells are prefetched
+    LOOKAHEAD = 48  # cells
+    TILE = 64  # keys whose columns conservative adds compute together
+
+# A block's hashes as 32-bit halves, which every instruction set can multiply in vectors.
+cdef struct Halves:
+    uint32_t low[BLOCK]
+    uint32_t high[BLOCK]
+
+
+cdef void hash_integers(const uint64_t* words, size_t n, bint is_unsigned, uint64_t seed,
+                        uint64_t* hashes) noexcept nogil:
+    cdef size_t i
+    # From 2**63 up, two's complement takes a ninth byte, which is zero.
+    cdef uint64_t may_be_long = is_unsigned
+    for i in range(n):
+        hashes[i] = murmur_word(words[i], 8 + (words[i] >> 63 & may_be_long), seed)
+
+
+cdef inline uint32_t column_of(
+    uint32_t low, uint32_t high, uint32_t low_factor, uint32_t high_factor, uint32_t width
+) noexcept nogil:
+    return <uint32_t>(<uint64_t><uint32_t>(low * low_factor + high * high_factor) * width >> 32)
+
+
+cdef inline size_t index_of(const Table* table, size_t row, uint64_t hash) noexcept nogil:
+    return row * table.width + column_of(
+        <uint32_t>hash, <uint32_t>(hash >> 32), table.hashing.low_factors[row],
+        table.hashing.high_factors[row], <uint32_t>table.width)
+
+
+cdef inline void split(const uint64_t* hashes, size_t n, Halves* halves) noexcept nogil:
+    cdef size_t i
+    for i in range(n):
+        halves.low[i] = <uint32_t>hashes[i]
+        halves.high[i] = <uint32_t>(hashes[i] >> 32)
+
+
+cdef inline void find_columns(const Table* table, size_t row, const Halves* halves, size_t start,
+                              size_t n, uint32_t* columns) noexcept nogil:
+    cdef uint32_t low_factor = table.hashing.low_factors[row]
+    cdef uint32_t high_factor = table.hashing.high_factors[row]
+    cdef uint32_t width = <uint32_t>table.width
+    cdef size_t i
+    for i in range(n):
+        columns[i] = column_of(
+            halves.low[start + i], halves.high[start + i], low_factor, high_factor, width)
+
+
+cdef inline bint waits_on_memory(const Table* table) noexcept nogil:
+    return table.width * table.depth * table.cell_bytes > CACHED_BYTES
+
+
+cdef inline cell_t raised(cell_t cell, uint64_t count, bint* capped) noexcept nogil:
+    cdef uint64_t room = <cell_t>UINT64_MAX - cell
+    if cell_t is not uint64_t:
+        capped[0] |= count > room
+        count = min(count, room)
+    return <cell_t>(cell + count)
+
+
+cdef inline uint64_t raise_least(cell_t* cells, size_t row_stride, const uint32_t* columns,
+                                 size_t column_stride, size_t depth, uint64_t count,
+                                 bint* capped) noexcept nogil:
+    """A conservative add: lift the key's cells only as far as its new estimate."""
+    cdef cell_t* places[MAX_DEPTH]
+    cdef cell_t least = <cell_t>UINT64_MAX
+    cdef size_t row
+    for row in range(depth):
+        places[row] = cells + row * row_stride + columns[row * column_stride]
+        least = min(least, places[row][0])
+    least = raised(least, count, capped)
+    for row in range(depth):
+        places[row][0] = max(least, places[row][0])
+    return least
+
+
+cdef uint64_t add_one(cell_t* cells, Table* table, uint64_t hash, uint64_t count) noexcept nogil:
+    cdef uint32_t[MAX_DEPTH] columns
+    cdef cell_t* place
+    cdef uint64_t least = UINT64_MAX
+    cdef bint capped = False
+    cdef size_t row, width = table.width, depth = table.depth
+    if table.conservative:
+        for row in range(depth):
+            columns[row] = <uint32_t>(index_of(table, row, hash) - row * width)
+        least = raise_least(cells, width, columns, 1, depth, count, &capped)
+    else:
+        for row in range(depth):
+            place = cells + index_of(table, row, hash)
+            place[0] = raised(place[0], count, &capped)
+            least = min(least, <uint64_t>place[0])
+    table.saturated |= capped
+    return least
+
+
+cdef uint64_t estimate_one(cell_t* cells, Table* table, uint64_t hash) noexcept nogil:
+    cdef cell_t least = <cell_t>UINT64_MAX
+    cdef size_t row
+    for row in range(table.depth):
+        least = min(least, cells[index_of(table, row, hash)])
+    return least
+
+
+cdef inline bint raise_tile(cell_t* cells, size_t width, size_t depth, const uint32_t* columns,
+                            const uint64_t* counts, size_t n, uint64_t* estimates) noexcept nogil:
+    cdef bint capped = False
+    cdef size_t i
+    for i in range(n):
+        estimates[i] = raise_least(
+            cells, width, columns + i, TILE, depth, counts[i] if counts else 1, &capped)
+    return capped
+
+
+cdef bint add_conservatively(cell_t* cells, const Table* table, const Halves* halves,
+                             const uint64_t* counts, size_t n, uint64_t* estimates) noexcept nogil:
+    cdef uint32_t[MAX_DEPTH * TILE] columns
+    cdef uint64_t[TILE] unwanted
+    cdef const uint64_t* weights
+    cdef uint64_t* results
+    cdef bint capped = False
+    cdef size_t start = 0, size, row, i, width = table.width, depth = table.depth
+    while start < n:
+        size = min(n - start, <size_t>TILE)
+        for row in range(depth):
+            find_columns(table, row, halves, start, size, &columns[row * TILE])
+            if waits_on_memory(table):
+                for i in range(size):
+                    prefetch(cells + row * width + columns[row * TILE + i])
+        weights = counts + start if counts else NULL
+        results = estimates + start if estimates else &unwanted[0]
+        # With a constant depth, a key's cells stay in registers between the two passes.
+        if depth == 2:
+            capped |= raise_tile(cells, width, 2, columns, weights, size, results)
+        elif depth == 3:
+            capped |= raise_tile(cells, width, 3, columns, weights, size, results)
+        elif depth == 4:
+            capped |= raise_tile(cells, width, 4, columns, weights, size, results)
+        elif depth == 5:
+            capped |= raise_tile(cells, width, 5, columns, weights, size, results)
+        elif depth == 7:
+            capped |= raise_tile(cells, width, 7, columns, weights, size, results)
+        else:
+            capped |= raise_tile(cells, width, depth, columns, weights, size, results)
+        start += size
+    return capped
+
+
+cdef inline void visit(cell_t* row, const uint32_t* columns, size_t i, bint adding,
+                       const uint64_t* counts, uint64_t* estimates, bint* capped) noexcept nogil:
+    cdef cell_t* place = row + columns[i]
+    cdef cell_t cell = place[0]
+    if adding:
+        cell = raised(cell, counts[i] if counts else 1, capped)
+        place[0] = cell
+    if estimates:
+        estimates[i] = min(estimates[i], <uint64_t>cell)
+
+
+cdef inline bint sweep(cell_t* cells, const Table* table, const Halves* halves, size_t n,
+                       bint adding, const uint64_t* counts, uint64_t* estimates) noexcept nogil:
+    """Add to each key's cells, take their least, or both, a row at a time.
+
+    Callers pass constants, so that each use compiles to a loop with no tests in it.
+    """
+    cdef uint32_t[BLOCK] columns
+    cdef cell_t* row
+    cdef bint capped = False
+    cdef size_t r, i, step
+    if estimates:
+        for i in range(n):
+            estimates[i] = UINT64_MAX
+    for r in range(table.depth):
+        row = cells + r * table.width
+        find_columns(table, r, halves, 0, n, columns)
+        i = 0
+        if waits_on_memory(table):
+            while i + LOOKAHEAD < n:
+                prefetch(row + columns[i + LOOKAHEAD])
+                visit(row, columns, i, adding, counts, estimates, &capped)
+                i += 1
+        while i + 8 <= n:  # unrolled, as the loop's own counting would be a third of the work
+            for step in range(8):
+                visit(row, columns, i + step, adding, counts, estimates, &capped)
+            i += 8
+        while i < n:
+            visit(row, columns, i, adding, counts, estimates, &capped)
+            i += 1
+    return capped
+
+
+cdef void add(cell_t* cells, Table* table, const uint64_t* hashes, const uint64_t* counts,
+              size_t n, uint64_t* estimates) noexcept nogil:
+    cdef Halves halves
+    split(hashes, n, &halves)
+    if table.conservative:
+        table.saturated |= add_conservatively(cells, table, &halves, counts, n, estimates)
+    elif estimates:
+        table.saturated |= sweep(cells, table, &halves, n, True, counts, estimates)
+    elif counts:
+        table.saturated |= sweep(cells, table, &halves, n, True, counts, NULL)
+    else:
+        table.saturated |= sweep(cells, table, &halves, n, True, NULL, NULL)
+
+
+cdef void estimate(cell_t* cells, Table* table, const uint64_t* hashes, size_t n,
+                   uint64_t* estimates) noexcept nogil:
+    cdef Halves halves
+    split(hashes, n, &halves)
+    if estimates:
+        sweep(cells, table, &halves, n, False, NULL, estimates)
+
+
+cdef bint merge(cell_t* cells, const cell_t* other, size_t n) noexcept nogil:
+    """Returns whether a cell was capped."""
+    cdef cell_t room, excess = 0
+    cdef size_t i
+    for i in range(n):
+        if cell_t is uint64_t:
+            cells[i] += other[i]
+        else:
+            # Unlike raised(), this stays as narrow as the cells, so it vectorises.
+            room = min(<cell_t>~cells[i], other[i])
+            excess |= other[i] - room
+            cells[i] += room
+    return excess != 0
+
+
+cdef uint64_t bits_used(cell_t* cells, size_t n) noexcept nogil:
+    cdef cell_t bits = 0
+    cdef size_t i
+    for i in range(n):
+        bits |= cells[i]
+    return bits
+
+
+cdef inline void narrow(cell_t* cells, size_t n, packed_t* packed) noexcept nogil:
+    cdef size_t i
+    for i in range(n):
+        packed[i] = <packed_t>cells[i]
+
+
+cdef void pack(cell_t* cells, size_t n, void* packed, size_t packed_bytes) noexcept nogil:
+    """Copy the cells into narrower ones."""
+    if packed_bytes == 1:
+        narrow(cells, n, <uint8_t*>packed)
+    elif packed_bytes == 2:
+        narrow(cells, n, <uint16_t*>packed)
+    else:
+        narrow(cells, n, <uint32_t*>packed)
+
+
+cdef Kernels[9] by_cell_bytes
+
+
+cdef void register(cell_t* _width) noexcept:
+    cdef Kernels* entry = &by_cell_bytes[sizeof(cell_t)]
+    entry.hash_integers = hash_integers
+    # Through void*, because each takes its own type of cell where the struct says void.
+    (<void**>&entry.add_one)[0] = <void*>add_one[cell_t]
+    (<void**>&entry.estimate_one)[0] = <void*>estimate_one[cell_t]
+    (<void**>&entry.add)[0] = <void*>add[cell_t]
+    (<void**>&entry.estimate)[0] = <void*>estimate[cell_t]
+    (<void**>&entry.merge)[0] = <void*>merge[cell_t]
+    (<void**>&entry.bits_used)[0] = <void*>bits_used[cell_t]
+    (<void**>&entry.pack)[0] = <void*>pack[cell_t]
+
+
+register(<uint8_t*>NULL)
+register(<uint16_t*>NULL)
+register(<uint32_t*>NULL)
+register(<uint64_t*>NULL)
+kernels = PyCapsule_New(by_cell_bytes, "countmin.kernels", NULL)

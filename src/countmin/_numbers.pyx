@@ -1,0 +1,87 @@
+"""Python objects to counts and times."""
+
+from cpython.long cimport PyLong_CheckExact
+from cpython.number cimport PyIndex_Check, PyNumber_Index
+from libc.stdint cimport UINT64_MAX
+
+from countmin._keys cimport as_long_long
+
+from datetime import datetime, timedelta, timezone
+
+import numpy as np
+
+cdef object EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+cdef object MICROSECOND = timedelta(microseconds=1)
+cdef object FLOATS = (float, np.floating)
+
+# Nanoseconds in the units that times are read in without conversion.
+TICKS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+
+
+cdef uint64_t as_count(object count) except? 0:
+    cdef long long value
+    cdef int overflow
+    if PyLong_CheckExact(count):
+        value = as_long_long(count, &overflow)
+        if value >= 0:
+            return value
+    elif PyIndex_Check(count):
+        count = PyNumber_Index(count)
+    elif isinstance(count, FLOATS):
+        if not count.is_integer():
+            raise ValueError(f"a count must be a whole number, not {count}")
+        count = int(count)
+    elif isinstance(count, np.bool_):
+        return bool(count)
+    else:
+        raise TypeError(f"a count must be an integer, not {type(count).__name__}")
+    if count < 0:
+        raise ValueError(
+            f"a count cannot be negative{f' ({count})' if count >= -(1 << 64) else ''}: "
+            "a sketch only counts up"
+        )
+    if count > UINT64_MAX:
+        raise OverflowError("a count cannot exceed 2**64 - 1")
+    return count
+
+
+def readable_times(times):
+    """A datetime64 scalar or array, in one of the units of TICKS."""
+    unit = np.datetime_data(times.dtype)[0]
+    if unit not in TICKS:
+        unit = "ns" if unit in ("ps", "fs", "as") else "s"
+    return times.astype(f"datetime64[{unit}]", copy=False)
+
+
+cdef int64_t as_time(object moment) except? -1:
+    cdef int64_t time, tick
+    if isinstance(moment, float):
+        time = time_of_seconds(moment)
+    elif PyIndex_Check(moment) and not isinstance(moment, bool):
+        time = time_of_seconds(moment) if -(1 << 62) < moment < 1 << 62 else no_time()
+    elif isinstance(moment, datetime):
+        if moment.tzinfo is None:
+            raise ValueError(
+                f"the datetime {moment} has no time zone: give it one, such as timezone.utc")
+        time = time_of_ticks((moment - EPOCH) // MICROSECOND, 1000, max_time() // 1000)
+    elif isinstance(moment, np.datetime64):
+        readable = readable_times(moment)
+        tick = TICKS[np.datetime_data(readable.dtype)[0]]
+        time = time_of_ticks(readable.astype(np.int64), tick, max_time() // tick)
+    elif isinstance(moment, FLOATS):
+        time = time_of_seconds(moment)
+    else:
+        raise TypeError(
+            "a time must be epoch seconds, an aware datetime or a datetime64, "
+            f"not {type(moment).__name__}"
+        )
+    if time == no_time():
+        raise time_range_error(moment)
+    return time
+
+
+cdef object time_range_error(object moment):
+    return ValueError(
+        f"the time {moment} is not between the years 1717 and 2223; "
+        "numbers are read as epoch seconds, not milliseconds"
+    )

@@ -1,0 +1,71 @@
+"""pandas containers as chunks, with or without pyarrow. This never imports pandas."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from countmin._arrow import arrow_chunks, one_column_error
+from countmin._chunks import Chunk, array_chunks, is_flat, masked_chunk, piece_length
+
+
+def pandas_values(container: Any) -> Any:
+    """The extension array behind a pandas container, or None for anything else."""
+    pandas = sys.modules.get("pandas")
+    if pandas is None:
+        return None
+    if isinstance(container, pandas.DataFrame):
+        if container.shape[1] != 1:
+            raise one_column_error(list(container.columns))
+        return container.iloc[:, 0].array
+    if isinstance(container, pandas.MultiIndex):
+        return container.to_flat_index().array
+    if isinstance(container, pandas.Series | pandas.Index):
+        return container.array
+    return container if isinstance(container, pandas.api.extensions.ExtensionArray) else None
+
+
+def pandas_chunks(values: Any) -> Iterator[Chunk]:
+    pandas = sys.modules["pandas"]
+    if isinstance(values, pandas.arrays.ArrowExtensionArray):
+        return arrow_chunks(values.__arrow_array__())
+    if isinstance(values, pandas.arrays.NumpyExtensionArray | pandas.arrays.TimedeltaArray):
+        return array_chunks(np.asarray(values))
+    if isinstance(values, pandas.arrays.DatetimeArray):
+        return array_chunks(values.asi8.view(f"datetime64[{values.unit}]"))  # always UTC
+    if isinstance(values, pandas.Categorical):
+        return _categorical_chunks(values)
+    return _converted_chunks(values)
+
+
+def _pieces(values: Any, dtype: Any) -> Iterator[Any]:
+    step = piece_length(np.dtype(dtype))
+    return (values[start : start + step] for start in range(0, len(values), step))
+
+
+def _categorical_chunks(values: Any) -> Iterator[Chunk]:
+    categories = list(pandas_chunks(values.categories.array))
+    if len(categories) == 1 and is_flat(categories[0]):
+        for codes in _pieces(values.codes, "int64"):
+            yield masked_chunk(codes, codes < 0, categories[0])
+    else:
+        # Not values.astype(), which would turn integers into floats to hold NaN.
+        labels = values.categories.array
+        for codes in _pieces(values.codes, "object"):
+            taken = labels.take(np.maximum(codes, 0)) if len(labels) else codes
+            yield masked_chunk(np.asarray(taken, _lossless_dtype(taken)), codes < 0)
+
+
+def _lossless_dtype(values: Any) -> Any:
+    return "datetime64[ns]" if values.dtype.kind == "M" else object
+
+
+def _converted_chunks(values: Any) -> Iterator[Chunk]:
+    """Nullable numbers and booleans without an object per item, and anything else with."""
+    dtype = getattr(values.dtype, "numpy_dtype", None)
+    for piece in _pieces(values, dtype or object):
+        if dtype is None:
+            yield from array_chunks(np.asarray(piece.astype(object)))
+        else:
+            yield masked_chunk(piece.to_numpy(dtype, na_value=dtype.type(0)), piece.isna())

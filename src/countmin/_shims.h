@@ -1,0 +1,88 @@
+/* What Cython cannot say and compilers spell differently. */
+#ifndef COUNTMIN_SHIMS_H
+#define COUNTMIN_SHIMS_H
+
+#include <Python.h>
+#include <stdint.h>
+
+#if PY_BIG_ENDIAN || SIZEOF_VOID_P != 8
+#error "countmin needs a 64-bit little-endian processor"
+#endif
+
+#ifdef Py_GIL_DISABLED
+#define SHIM_FREE_THREADED 1
+#else
+#define SHIM_FREE_THREADED 0
+#endif
+
+#if defined(__x86_64__) || defined(_M_X64)
+#define SHIM_X86 1
+#else
+#define SHIM_X86 0
+#endif
+
+#ifdef _WIN32
+#define WIN32_LEAN_AND_MEAN
+#ifndef NOMINMAX
+#define NOMINMAX
+#endif
+#include <windows.h>
+#define shim_yield() ((void)SwitchToThread())
+#define shim_nap() Sleep(1)
+#else
+#include <sched.h>
+#include <unistd.h>
+#define shim_yield() ((void)sched_yield())
+#define shim_nap() ((void)usleep(100))
+#endif
+
+/* COUNTMIN_MSVC_SHIMS lets MinGW compile and run the branch that MSVC takes. */
+#if defined(_MSC_VER) || defined(COUNTMIN_MSVC_SHIMS)
+
+#include <intrin.h>
+#define shim_likely(condition) (condition)
+#define shim_prefetch(address) PreFetchCacheLine(PF_TEMPORAL_LEVEL_1, (const char *)(address))
+#define shim_pause() YieldProcessor()
+#define shim_load(flag) (*(volatile long *)(flag))
+#define shim_take(flag) (_InterlockedExchange((flag), 1) == 0)
+#define shim_drop(flag) ((void)_InterlockedExchange((flag), 0))
+#define shim_add(flag, step) ((void)_InterlockedExchangeAdd((flag), (step)))
+#if SHIM_X86
+#define shim_cpuid(leaf, registers) __cpuidex((int *)(registers), (leaf), 0)
+#define shim_saved_registers() _xgetbv(0)
+#endif
+
+#else
+
+#define shim_likely(condition) __builtin_expect(!!(condition), 1)
+#define shim_prefetch(address) __builtin_prefetch(address)
+#define shim_load(flag) __atomic_load_n((flag), __ATOMIC_RELAXED)
+#define shim_take(flag) (__atomic_exchange_n((flag), 1, __ATOMIC_ACQUIRE) == 0)
+#define shim_drop(flag) __atomic_store_n((flag), 0, __ATOMIC_RELEASE)
+#define shim_add(flag, step) ((void)__atomic_fetch_add((flag), (step), __ATOMIC_RELAXED))
+#if SHIM_X86
+#define shim_pause() __builtin_ia32_pause()
+static inline void shim_cpuid(int leaf, uint32_t *registers) {
+    __asm__("cpuid"
+            : "=a"(registers[0]), "=b"(registers[1]), "=c"(registers[2]), "=d"(registers[3])
+            : "a"(leaf), "c"(0));
+}
+static inline uint64_t shim_saved_registers(void) {
+    uint32_t low, high;
+    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return low;
+}
+#elif defined(__aarch64__)
+#define shim_pause() __asm__ volatile("isb")
+#else
+#define shim_pause() ((void)0)
+#endif
+
+#endif
+
+#if !SHIM_X86
+#define shim_cpuid(leaf, registers) memset((registers), 0, 16)
+#define shim_saved_registers() 0
+#endif
+
+#endif

@@ -1,0 +1,20 @@
+from libc.stdint cimport uint32_t, uint64_t
+
+
+cdef extern from "_shims.h" nogil:
+    const bint FREE_THREADED "SHIM_FREE_THREADED"
+
+    bint likely "shim_likely" (bint condition)
+    void prefetch "shim_prefetch" (const void* address)
+
+    long atomic_load "shim_load" (long* flag)
+    bint atomic_take "shim_take" (long* flag)
+    void atomic_drop "shim_drop" (long* flag)
+    void atomic_add "shim_add" (long* flag, long step)
+    void pause_processor "shim_pause" ()
+    void yield_processor "shim_yield" ()
+    void nap "shim_nap" ()
+
+    # Off x86-64, both give zeros.
+    void cpuid "shim_cpuid" (int leaf, uint32_t* registers)
+    uint64_t saved_registers "shim_saved_registers" ()

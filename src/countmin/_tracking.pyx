@@ -1,0 +1,223 @@
+"""Sketches that keep candidates beside their tables: a TopK has one set, a window one a bucket."""
+
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free
+
+from countmin cimport COUNTMIN_NO_MEMORY, COUNTMIN_OK, COUNTMIN_OVERFLOW, countmin_status
+from countmin._candidates cimport (
+    Candidate, candidates_add, candidates_bytes, candidates_clear, candidates_decay,
+    candidates_estimate, candidates_find, candidates_init, candidates_insert, candidates_join,
+    candidates_update, key_bytes,
+)
+from countmin._columns cimport Block
+from countmin._engine cimport TOP_K, Engine, catch_up, enter
+from countmin._keys cimport Buffer, Form, Key, Kind, buffer_free, buffer_init, key_of_bytes
+from countmin._lock cimport Hold, hold_begin, hold_end, lock_leave
+from countmin._singles cimport require_key
+from countmin.cmsketch_core cimport (
+    Factor, table_clear, table_decay, table_estimate, table_merge, table_room,
+)
+
+CAPACITY_LIMIT = 1 << 28
+
+
+cdef class Tracking(Counting):
+    def __dealloc__(self):
+        cdef size_t i
+        for i in range(self.part_count):
+            candidates_clear(&self.parts[i])
+        free(self.parts)
+
+    cdef int allocate_parts(self, size_t count, size_t k, size_t capacity) except -1:
+        """A capacity of 0 tracks nothing."""
+        cdef size_t i
+        if capacity > CAPACITY_LIMIT:
+            raise ValueError(f"no sketch has room for {capacity} candidates")
+        self.parts = <Candidates*>calloc(count, sizeof(Candidates))
+        if not self.parts:
+            raise MemoryError()
+        for i in range(count):
+            candidates_init(&self.parts[i], &self.whole, capacity)
+        self.part_count, self.top_k, self.top_capacity = count, k, capacity
+        self.keeps_keys = capacity > 0
+        return 0
+
+    cdef uint64_t estimate_key(self, const Key* key) noexcept nogil:
+        cdef uint64_t lower = 0
+        if not self.keeps_keys:
+            return table_estimate(&self.whole, key.hash)
+        return candidates_estimate(self.parts, self.part_count, key, &lower)
+
+    cdef void estimate_block(self, const Block* block, uint64_t* estimates) noexcept nogil:
+        cdef uint64_t lower = 0
+        cdef size_t i
+        if not self.keeps_keys:
+            Engine.estimate_block(self, block, estimates)
+            return
+        for i in range(block.size):
+            estimates[i] = candidates_estimate(self.parts, self.part_count, &block.keys[i], &lower)
+
+    cdef bint matches(self, Engine other) noexcept nogil:
+        return (
+            Engine.matches(self, other)
+            and self.top_k == (<Tracking>other).top_k
+            and self.top_capacity == (<Tracking>other).top_capacity
+        )
+
+    cdef void reset(self) noexcept nogil:
+        cdef size_t i
+        for i in range(self.part_count):
+            candidates_clear(&self.parts[i])
+            table_clear(self.parts[i].table)
+        table_clear(&self.whole)
+
+    cdef bint join_pair(self, Candidates* joined, Candidates* ours,
+                        Candidates* theirs) noexcept nogil:
+        """Join two sets before their tables merge. `ours` may be null."""
+        cdef Candidates[2] pair
+        candidates_init(joined, NULL, self.top_capacity)
+        pair[1] = theirs[0]
+        if not ours:
+            return candidates_join(joined, &pair[1], 1)
+        pair[0] = ours[0]
+        return candidates_join(joined, pair, 2)
+
+    cdef tuple export_candidates(self, Candidates* parts, size_t count, object limit):
+        """One moment's total, cutoff and first candidates, as _format.StoredKey tuples."""
+        cdef Candidates joined
+        cdef const Candidate* entry
+        cdef const char* data
+        cdef size_t i
+        candidates_init(&joined, NULL, self.top_capacity)
+        cdef Hold hold = hold_begin(&self.lock, &self.lock, count * self.top_capacity > 1 << 14)
+        cdef bint complete = candidates_join(&joined, parts, count)
+        cdef uint64_t total = self.whole.total
+        hold_end(hold)
+        try:
+            if not complete:
+                raise MemoryError()
+            rows = []
+            for i in range(joined.size if limit is None else min(limit, <object>joined.size)):
+                entry = &joined.entries[i]
+                data = <const char*>key_bytes(&entry.key)
+                forms = (<const char*>&entry.key.form)[:1] + (
+                    (data + entry.key.size)[:entry.key.item_forms])
+                rows.append(
+                    (entry.estimate, entry.lower, entry.key.kind, data[:entry.key.size], forms))
+            return total, joined.cutoff, rows
+        finally:
+            candidates_clear(&joined)
+
+    cdef int restore_candidates(self, Candidates* top, object stored) except -1:
+        """Fill an empty set that no other thread has seen yet. Its table comes first."""
+        cdef Candidate entry
+        cdef bytes data, forms, spelled
+        cdef uint8_t kind
+        top.cutoff = stored.cutoff
+        for entry.estimate, entry.lower, kind, data, forms in stored.candidates:
+            spelled = data + forms[1:]
+            key_of_bytes(&entry.key, spelled, len(data), False, <Kind>kind, <Form><uint8_t>forms[0],
+                         self.hashing.murmur_seed)
+            entry.key.item_forms = <uint32_t>(len(spelled) - len(data))
+            if top.size == top.capacity or candidates_find(top, &entry.key):
+                raise ValueError("there are too many candidates, or one is listed twice")
+            if entry.estimate > table_estimate(top.table, entry.key.hash):
+                raise ValueError("a candidate's estimate exceeds its cells")
+            if not candidates_insert(top, &entry):
+                raise MemoryError()
+        return 0
+
+    def _candidates(self, limit):
+        self.check_ready()
+        catch_up(self)
+        return self.export_candidates(self.parts, self.part_count, limit)
+
+    def _hard_bounds(self, item):
+        """A key's (lower, estimate)."""
+        cdef Buffer scratch
+        cdef Key key
+        cdef uint64_t lower = 0, estimate
+        cdef bint locked
+        if not self.keeps_keys:
+            return Counting._hard_bounds(self, item)
+        catch_up(self)
+        buffer_init(&scratch)
+        try:
+            require_key(self, item, &key, &scratch)
+            locked = enter(self)
+            estimate = candidates_estimate(self.parts, self.part_count, &key, &lower)
+            lock_leave(&self.lock, locked)
+        finally:
+            buffer_free(&scratch)
+        return lower, estimate
+
+    @property
+    def _k(self):
+        return self.top_k
+
+    @property
+    def capacity(self):
+        """The most candidates that are kept; in a window, for each bucket."""
+        return self.top_capacity
+
+    @property
+    def nbytes(self):
+        """The bytes that the counters and the candidates take."""
+        cdef size_t i, size = 0
+        cdef bint locked = enter(self)
+        for i in range(self.part_count):
+            size += candidates_bytes(&self.parts[i])
+        lock_leave(&self.lock, locked)
+        return self.cells.nbytes + size
+
+
+cdef class Ranking(Tracking):
+    """One table and one set of candidates."""
+
+    def __cinit__(self):
+        self.species = TOP_K
+
+    def _setup(self, size_t width, size_t depth, uint64_t seed, size_t k, size_t capacity):
+        if not capacity:
+            raise ValueError("a TopK needs room for candidates")
+        self.allocate(1, width, depth, seed, 8, False)
+        self.allocate_parts(1, k, capacity)
+        self.open_for_use()
+
+    cdef countmin_status add_key(self, const Key* key, uint64_t count, int64_t at,
+                                 uint64_t* estimate) noexcept nogil:
+        if count > table_room(&self.whole):
+            return COUNTMIN_OVERFLOW
+        cdef uint64_t result = candidates_add(self.parts, key, count)
+        if estimate:
+            estimate[0] = result
+        return COUNTMIN_OK
+
+    cdef countmin_status add_block(self, Block* block) noexcept nogil:
+        candidates_update(self.parts, block, 0, block.size)
+        block.done = block.size
+        return COUNTMIN_OK
+
+    cdef countmin_status absorb(self, Engine other) noexcept nogil:
+        cdef Candidates joined
+        if other.whole.total > table_room(&self.whole):
+            return COUNTMIN_OVERFLOW
+        if not self.join_pair(&joined, self.parts, (<Tracking>other).parts):
+            candidates_clear(&joined)
+            return COUNTMIN_NO_MEMORY
+        table_merge(&self.whole, &other.whole)
+        candidates_clear(self.parts)
+        joined.table = &self.whole
+        self.parts[0] = joined
+        return COUNTMIN_OK
+
+    def _decay(self, uint64_t high, uint64_t low):
+        self.check_ready()
+        cdef Hold hold = self.hold(self)
+        table_decay(&self.whole, Factor(high, low))
+        candidates_decay(self.parts, Factor(high, low))
+        hold_end(hold)
+
+    def _restore_candidates(self, stored):
+        self.check_ready()
+        self.restore_candidates(self.parts, stored)
