@@ -71,13 +71,14 @@ cdef inline Pair murmur_tail(const uint8_t* data, size_t size, bint preceded) no
     read. Nothing past the key ever is.
     """
     cdef Pair tail
-    cdef size_t rest = size & 15
-    cdef size_t low = rest if rest < 8 else 8
-    cdef size_t i
+    cdef size_t i, odd = size & 7
+    cdef uint64_t last, whole, two_words = 0 - (size >> 3 & 1)  # a mask
     if likely(preceded or size >= 8):
-        # Two half shifts, because one of 64 bits is undefined.
-        tail.first = load_word(data + size - rest + low - 8) >> (32 - 4 * low) >> (32 - 4 * low)
-        tail.second = load_word(data + size - 8) >> 8 >> (56 - 8 * (rest - low))
+        # Two shifts, because one of 64 bits is undefined.
+        last = load_word(data + size - 8) >> 8 >> (56 - 8 * odd)
+        whole = load_word(data + size - 8 - (odd & two_words))
+        tail.second = last & two_words
+        tail.first = whole & two_words | last ^ tail.second
     else:
         tail.first = tail.second = 0
         for i in range(size):
@@ -85,21 +86,26 @@ cdef inline Pair murmur_tail(const uint8_t* data, size_t size, bint preceded) no
     return tail
 
 
-cdef inline uint64_t murmur_finish(Pair state, Pair tail, uint64_t size) noexcept nogil:
-    cdef uint64_t first = state.first ^ scramble_first(tail.first) ^ size
-    cdef uint64_t second = state.second ^ scramble_second(tail.second) ^ size
-    first += second
-    second += first
-    return avalanche(first) + avalanche(second)
+cdef inline Pair murmur_absorb(Pair state, Pair tail, uint64_t size) noexcept nogil:
+    state.first ^= scramble_first(tail.first) ^ size
+    state.second ^= scramble_second(tail.second) ^ size
+    state.first += state.second
+    state.second += state.first
+    return state
 
 
-cdef inline uint64_t murmur_word(uint64_t word, uint64_t size, uint64_t seed) noexcept nogil:
-    """The hash of `word` followed by zeros, up to a size of 15."""
+cdef inline Pair murmur_word(uint64_t word, uint64_t size, uint64_t seed) noexcept nogil:
+    """The state after `word` followed by zeros, up to a size of 15."""
     cdef Pair state, tail
     state.first = state.second = seed
     tail.first = word
     tail.second = 0
-    return murmur_finish(state, tail, size)
+    return murmur_absorb(state, tail, size)
+
+
+cdef inline uint64_t murmur_finish(Pair state) noexcept nogil:
+    """A step of its own, because batches take it in vectors, whatever their keys' types."""
+    return avalanche(state.first) + avalanche(state.second)
 
 
 # The table.
@@ -117,6 +123,7 @@ cdef struct Table:
     size_t cell_bytes
     bint conservative
     bint saturated
+    bint waits_on_memory  # too large for the nearer caches, so its cells are prefetched
     const Hashing* hashing
     const Kernels* kernels
 
@@ -132,12 +139,17 @@ cdef struct Table:
     size_t queued
     size_t queue_size
     long viewers  # while anyone watches the cells, nothing waits
+    # If set, this is told each queued key's estimate after its add, as the queue empties.
+    void (*listener)(void* context, const uint64_t* counts, uint64_t* estimates,
+                     size_t n) noexcept nogil
+    void* listener_context
 
 
 # One instruction set's loops for one cell width. `cells` is the table's own pointer.
 cdef struct Kernels:
     void (*hash_integers)(const uint64_t* words, size_t n, bint is_unsigned, uint64_t seed,
                           uint64_t* hashes) noexcept nogil
+    void (*finish_hashes)(uint64_t* firsts, const uint64_t* seconds, size_t n) noexcept nogil
     uint64_t (*add_one)(void* cells, Table* table, uint64_t hash, uint64_t count) noexcept nogil
     uint64_t (*estimate_one)(void* cells, Table* table, uint64_t hash) noexcept nogil
     void (*add)(void* cells, Table* table, const uint64_t* hashes, const uint64_t* counts,

@@ -27,6 +27,7 @@ import importlib.util
 import os
 
 cdef enum:
+    CACHED_BYTES = 1 << 20
     MAX_QUEUE = 512
     FEW_KEYS = 12  # below this, setting up a batch costs more than it saves
 
@@ -62,6 +63,7 @@ cdef bint table_init(Table* table, void* cells, size_t width, size_t depth, size
     table.depth = depth
     table.cell_bytes = cell_bytes
     table.conservative = conservative
+    table.waits_on_memory = table_cells(table) * cell_bytes > CACHED_BYTES
     table.hashing = hashing
     table.kernels = &kernels_by_cell_bytes[cell_bytes]
     # The queue adds at most a sixteenth to the table's memory.
@@ -76,15 +78,18 @@ cdef void table_free(Table* table) noexcept nogil:
 
 
 cdef void table_flush(Table* table) noexcept nogil:
-    cdef size_t i
-    if table.queued < FEW_KEYS:
-        for i in range(table.queued):
-            table.kernels.add_one(
+    cdef uint64_t[MAX_QUEUE] estimates
+    cdef size_t i, n = table.queued
+    table.queued = 0
+    if n < FEW_KEYS:
+        for i in range(n):
+            estimates[i] = table.kernels.add_one(
                 table.cells, table, table.queued_hashes[i], table.queued_counts[i])
     else:
-        table.kernels.add(
-            table.cells, table, table.queued_hashes, table.queued_counts, table.queued, NULL)
-    table.queued = 0
+        table.kernels.add(table.cells, table, table.queued_hashes, table.queued_counts, n,
+                          &estimates[0] if table.listener else NULL)
+    if table.listener:
+        table.listener(table.listener_context, table.queued_counts, estimates, n)
 
 
 cdef void table_update(Table* table, const uint64_t* hashes, const uint64_t* counts, size_t n,
@@ -245,7 +250,8 @@ def murmur3(bytes data not None, uint32_t seed):
     """The first 64 bits of MurmurHash3_x64_128, as the sketch computes them."""
     cdef const uint8_t* start = data
     cdef size_t size = len(data)
-    return murmur_finish(murmur_body(start, size, seed), murmur_tail(start, size, False), size)
+    cdef Pair tail = murmur_tail(start, size, False)
+    return murmur_finish(murmur_absorb(murmur_body(start, size, seed), tail, size))
 
 
 cdef inline bint has_all(uint64_t word, uint64_t bits) noexcept:

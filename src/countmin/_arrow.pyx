@@ -219,7 +219,9 @@ cdef class Reader:
         cdef const ArrowArray* outer = &owner.c
         if self.in_struct and outer.n_children != 1:
             raise ValueError("the Arrow array is malformed: it does not match its schema")
-        cdef const ArrowArray* array = outer.children[0] if self.in_struct else outer
+        cdef const ArrowArray* array = outer
+        if self.in_struct:
+            array = outer.children[0]
         chunk.owner = owner
         column[0] = self.values
         attach(column, array)

@@ -180,7 +180,7 @@ cdef class Batch:
                 if self.times is not None:
                     at = <int64_t>next_number(self.times, block)
                 catch_up(engine)
-                add_object(engine, key, count, at, NULL)
+                add_object(engine, key, count, at)
                 self.counted += 1
                 if not self.counted % BLOCK:
                     PyErr_CheckSignals()
@@ -264,7 +264,7 @@ cdef int count_short_list(Engine engine, object keys) except -1:
     cdef Py_ssize_t counted = 0
     try:
         for key in keys:
-            add_object(engine, key, 1, no_time(), NULL)
+            add_object(engine, key, 1, no_time())
             counted += 1
     except BaseException as error:
         locate(error, counted, counted)

@@ -33,6 +33,8 @@ cdef size_t candidates_bytes(const Candidates* top) noexcept nogil
 cdef Candidate* candidates_find(const Candidates* top, const Key* key) noexcept nogil
 cdef bint candidates_insert(Candidates* top, const Candidate* candidate) noexcept nogil
 cdef uint64_t candidates_add(Candidates* top, const Key* key, uint64_t count) noexcept nogil
+cdef void candidates_observe(Candidates* top, const Key* keys, const uint64_t* counts,
+                             uint64_t* estimates, size_t n) noexcept nogil
 cdef void candidates_update(Candidates* top, Block* block, size_t start, size_t n) noexcept nogil
 cdef void candidates_decay(Candidates* top, Factor factor) noexcept nogil
 cdef uint64_t candidates_estimate(Candidates* parts, size_t n, const Key* key,

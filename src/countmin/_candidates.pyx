@@ -19,7 +19,7 @@ from libc.string cimport memcmp, memcpy, memset
 
 from countmin._shims cimport likely
 from countmin.cmsketch_core cimport (
-    BLOCK, scaled, table_add_and_estimate, table_estimate, table_update,
+    BLOCK, scaled, table_add_and_estimate, table_estimate, table_settle, table_update,
 )
 
 cdef enum:
@@ -227,6 +227,14 @@ cdef void challenge(Candidates* top, const Key* key, uint64_t count, uint64_t up
     top.cutoff = max(top.cutoff, upper)
 
 
+cdef inline uint64_t hopeless(const Candidates* top) noexcept nogil:
+    """A key whose table estimate, after an add, is at most this changes nothing.
+
+    It is no candidate, since those have grown past the weakest, and it will not become one.
+    """
+    return min(top.cutoff, top.heap[0].estimate) if top.size == top.capacity else 0
+
+
 cdef inline uint64_t observe(Candidates* top, const Key* key, uint64_t count,
                              uint64_t table_estimate) noexcept nogil:
     """Note an add that the table has had, and return the key's estimate."""
@@ -241,36 +249,32 @@ cdef inline uint64_t observe(Candidates* top, const Key* key, uint64_t count,
     return upper
 
 
-cdef inline uint64_t hopeless(const Candidates* top) noexcept nogil:
-    """A key whose table estimate, after an add, is at most this changes nothing.
-
-    It is no candidate, since those have grown past the weakest, and it will not become one.
-    """
-    return min(top.cutoff, top.heap[0].estimate) if top.size == top.capacity else 0
-
-
 cdef uint64_t candidates_add(Candidates* top, const Key* key, uint64_t count) noexcept nogil:
     """Add to the table and the candidates, and return the key's estimate."""
-    cdef uint64_t estimate = table_add_and_estimate(top.table, key.hash, count)
-    return estimate if estimate <= hopeless(top) else observe(top, key, count, estimate)
+    return observe(top, key, count, table_add_and_estimate(top.table, key.hash, count))
 
 
-cdef void candidates_update(Candidates* top, Block* block, size_t start, size_t n) noexcept nogil:
-    """candidates_add for n of a block's keys."""
-    cdef uint64_t[BLOCK] own_estimates
+cdef void candidates_observe(Candidates* top, const Key* keys, const uint64_t* counts,
+                             uint64_t* estimates, size_t n) noexcept nogil:
+    """Note up to BLOCK adds that the table has had. Its estimates become the keys' own."""
     cdef uint32_t[BLOCK] hopeful
-    cdef uint64_t* estimates = block.estimates + start if block.estimates else &own_estimates[0]
-    cdef const uint64_t* counts = block.counts + start if block.counts else NULL
-    cdef const Key* keys = block.keys + start
     cdef uint64_t threshold = hopeless(top)  # it only rises
     cdef size_t i, j, kept = 0
-    table_update(top.table, block.hashes + start, counts, n, estimates)
     for i in range(n):  # without a branch, which would be a coin toss on real text
         hopeful[kept] = <uint32_t>i
         kept += estimates[i] > threshold
     for j in range(kept):
         i = hopeful[j]
         estimates[i] = observe(top, &keys[i], counts[i] if counts else 1, estimates[i])
+
+
+cdef void candidates_update(Candidates* top, Block* block, size_t start, size_t n) noexcept nogil:
+    """candidates_add for n of a block's keys."""
+    cdef uint64_t[BLOCK] own_estimates
+    cdef uint64_t* estimates = block.estimates + start if block.estimates else &own_estimates[0]
+    cdef const uint64_t* counts = block.counts + start if block.counts else NULL
+    table_update(top.table, block.hashes + start, counts, n, estimates)
+    candidates_observe(top, block.keys + start, counts, estimates, n)
 
 
 cdef void candidates_decay(Candidates* top, Factor factor) noexcept nogil:
@@ -301,6 +305,7 @@ cdef uint64_t candidates_estimate(Candidates* parts, size_t n, const Key* key,
     cdef size_t i
     lower[0] = 0
     for i in range(n):
+        table_settle(parts[i].table)
         entry = find(&parts[i], key)
         if entry:
             estimate += entry.estimate
@@ -336,6 +341,7 @@ cdef bint candidates_join(Candidates* joined, Candidates* parts, size_t n) noexc
     cdef size_t part, i, size = 0
     cdef Candidate* entry
     for part in range(n):
+        table_settle(parts[part].table)
         size += parts[part].size
         joined.cutoff += parts[part].cutoff
     cdef Candidate* pool = <Candidate*>malloc(size * sizeof(Candidate) + 1)

@@ -30,6 +30,7 @@ from countmin._lock cimport (
 from countmin._numbers cimport no_time, time_of_seconds
 from countmin._runs cimport Run, release, reserve, sum_counts, work_through
 from countmin._shims cimport likely
+from countmin.cmsketch_core cimport murmur_finish
 
 
 cdef extern from "countmin.h" nogil:
@@ -137,14 +138,15 @@ cdef inline countmin_status read_key(const Handle* handle, int key_type, uint64_
         return check(handle)
     cdef uint64_t seed = (<Engine>handle.sketch).hashing.murmur_seed
     if key_type == COUNTMIN_INT64 or key_type == COUNTMIN_UINT64:
-        key_of_integer(key, word, key_type == COUNTMIN_UINT64, seed)
+        key.hash = murmur_finish(
+            key_of_integer(key, word, key_type == COUNTMIN_UINT64, AS_INT, seed))
         return COUNTMIN_OK
     if key_type != COUNTMIN_BYTES and key_type != COUNTMIN_TEXT:
         return COUNTMIN_WRONG_TYPE
     if check_span(data, word):
         return check_span(data, word)
-    key_of_bytes(key, <const uint8_t*>data, word, False, BYTES_KEY,
-                 AS_STR if key_type == COUNTMIN_TEXT else AS_BYTES, seed)
+    key.hash = murmur_finish(key_of_bytes(key, <const uint8_t*>data, word, False, BYTES_KEY,
+                                          AS_STR if key_type == COUNTMIN_TEXT else AS_BYTES, seed))
     return COUNTMIN_OK
 
 

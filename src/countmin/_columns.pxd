@@ -5,7 +5,7 @@ from libc.string cimport memset
 
 from countmin cimport countmin_span, countmin_status
 from countmin._keys cimport Buffer, Form, Key
-from countmin.cmsketch_core cimport BLOCK, Table
+from countmin.cmsketch_core cimport BLOCK, Pair, Table
 
 
 cdef enum Layout:
@@ -75,6 +75,7 @@ cdef struct Block:
 cdef Block* block_new(const Table* table, bint keeps_keys) noexcept nogil
 cdef void block_free(Block* block) noexcept nogil
 cdef uint8_t* block_claim(Block* block, size_t size) noexcept nogil
+cdef void finish_hashes(Block* block) noexcept nogil
 cdef countmin_status read_keys(const Column* column, size_t n, Block* block) noexcept nogil
 cdef bint read_counts(const Column* column, Block* block) noexcept nogil
 cdef bint read_times(const Column* column, Block* block) noexcept nogil
@@ -99,3 +100,9 @@ cdef inline uint8_t* missing_flags(Block* block) noexcept nogil:
         memset(block.missing, 0, BLOCK)
         block.any_missing = True
     return block.missing
+
+
+cdef inline void put_state(Block* block, size_t i, Pair state) noexcept nogil:
+    """Keep a key's unfinished hash for finish_hashes."""
+    block.hashes[i] = state.first
+    block.words[i] = state.second

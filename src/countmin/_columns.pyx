@@ -9,7 +9,7 @@ from libc.string cimport memchr, memcpy
 from countmin cimport COUNTMIN_BAD_INPUT, COUNTMIN_NO_MEMORY, COUNTMIN_OK
 from countmin._keys cimport (
     AS_FLOAT, BYTES_KEY, INTEGER_KEY, MAX_FLOAT_BYTES, Kind, buffer_fits, buffer_free, buffer_grow,
-    buffer_init, describe_integer, key_of_bytes, seed_for, write_float, write_utf8,
+    buffer_init, key_of_bytes, key_of_integer, seed_for, write_float, write_utf8,
 )
 from countmin._numbers cimport is_count, max_time, no_time, time_of_seconds, time_of_ticks
 from countmin._shims cimport likely
@@ -193,7 +193,7 @@ cdef void hash_integers(Column column, const uint64_t* words, Block* block) noex
     block.table.kernels.hash_integers(words, block.size, is_unsigned, seed, block.hashes)
     if block.keys:
         for i in range(block.size):
-            describe_integer(&block.keys[i], words[i], is_unsigned, column.form)
+            key_of_integer(&block.keys[i], words[i], is_unsigned, column.form, 0)
             block.keys[i].hash = block.hashes[i]
 
 
@@ -215,8 +215,7 @@ cdef void hash_floats(const uint64_t* words, Block* block) noexcept nogil:
                 block.size = i
                 return
         size = write_float(value, encoded, &kind)
-        key_of_bytes(&key, encoded, size, True, kind, AS_FLOAT, seed)
-        block.hashes[i] = key.hash
+        put_state(block, i, key_of_bytes(&key, encoded, size, True, kind, AS_FLOAT, seed))
         if block.keys:
             block.keys[i] = key
 
@@ -347,14 +346,21 @@ cdef inline void hash_strings(Block* block, Key* keys, Form form, size_t lowest)
     cdef size_t i
     for i in range(block.size):
         span = block.spans[i]
-        key_of_bytes(&key, <const uint8_t*>span.data, span.size, <size_t>span.data >= lowest,
-                     BYTES_KEY, form, seed)
-        block.hashes[i] = key.hash
+        put_state(block, i, key_of_bytes(&key, <const uint8_t*>span.data, span.size,
+                                         <size_t>span.data >= lowest, BYTES_KEY, form, seed))
         if keys:
             keys[i] = key
 
 
 # Whole blocks
+
+cdef void finish_hashes(Block* block) noexcept nogil:
+    cdef size_t i
+    block.table.kernels.finish_hashes(block.hashes, block.words, block.size)
+    if block.keys:
+        for i in range(block.size):
+            block.keys[i].hash = block.hashes[i]
+
 
 cdef bint read_positions(const Column* column, Block* block) noexcept nogil:
     cdef const uint64_t* words = read_words(column[0], NULL, block.size, block.words)
@@ -391,6 +397,7 @@ cdef countmin_status read_keys(const Column* column, size_t n, Block* block) noe
         words = read_words(column[0], picks, n, block.words)
         if column.layout == FLOATING:
             hash_floats(words, block)
+            finish_hashes(block)
         else:
             hash_integers(column[0], words, block)
     elif find_strings(column[0], picks, block):
@@ -401,6 +408,7 @@ cdef countmin_status read_keys(const Column* column, size_t n, Block* block) noe
             hash_strings(block, block.keys, column.form, lowest)
         else:
             hash_strings(block, NULL, column.form, lowest)
+        finish_hashes(block)
     else:
         return COUNTMIN_BAD_INPUT
     return COUNTMIN_OK if block.size else COUNTMIN_NO_MEMORY

@@ -1,16 +1,38 @@
 """The methods that run in users' hot loops, with no Python frame in the way."""
 
+from cpython.object cimport PyTypeObject
 from libc.stdint cimport uint64_t
 
 from countmin cimport COUNTMIN_OK, countmin_status
 from countmin._batches cimport estimate_many, update
 from countmin._engine cimport WINDOW, catch_up, enter
-from countmin._keys cimport Buffer, Key, buffer_free, buffer_init, read_plain_key
+from countmin._keys cimport Buffer, Key, buffer_free, buffer_init
 from countmin._lock cimport lock_leave
 from countmin._numbers cimport as_count, no_time
-from countmin._singles cimport add_object, estimate_object, require_key
+from countmin._singles cimport add_any, add_object, estimate_object, require_key
+
+
+cdef extern from "Python.h":
+    ctypedef struct PyMethodDef
+    ctypedef struct PyMethodDescrObject:
+        PyMethodDef* d_method
+    object PyDescr_NewMethod(PyTypeObject* owner, PyMethodDef* method)
 
 cdef object ONE = 1
+
+
+def with_own_methods(type cls not None):
+    """Give a subclass its own descriptors of the hot methods that it inherits.
+
+    The interpreter's quickest call needs the instance's exact type to be the one that owns the
+    method. That saves a quarter of the time of `sketch.add(key)`.
+    """
+    for name in ("add", "add_and_estimate", "estimate", "get", "update"):
+        method = getattr(cls, name)
+        if type(method) is type(str.join) and issubclass(cls, method.__objclass__):
+            own = PyDescr_NewMethod(<PyTypeObject*>cls, (<PyMethodDescrObject*>method).d_method)
+            setattr(cls, name, own)
+    return cls
 
 
 cdef inline uint64_t estimate_now(Engine engine, object key) except? 0:
@@ -23,12 +45,12 @@ cdef inline uint64_t estimate_now(Engine engine, object key) except? 0:
 cdef class Counting(Engine):
     def add(self, key, count=1):
         """Count `key`, `count` times."""
-        add_object(self, key, 1 if count is ONE else as_count(count), no_time(), NULL)
+        add_object(self, key, 1 if count is ONE else as_count(count), no_time())
 
     def add_and_estimate(self, key, count=1):
         """Count `key` and return its new estimate, in one atomic step."""
         cdef uint64_t estimate = 0
-        add_object(self, key, 1 if count is ONE else as_count(count), no_time(), &estimate)
+        add_any(self, key, 1 if count is ONE else as_count(count), no_time(), &estimate)
         return estimate
 
     def update(self, keys=None, counts=None, *, threads=1):
@@ -69,8 +91,7 @@ cdef class Counting(Engine):
         cdef bint locked
         buffer_init(&scratch)
         try:
-            if not read_plain_key(item, self.hashing.murmur_seed, &key):
-                require_key(self, item, &key, &scratch)
+            require_key(self, item, &key, &scratch)
             locked = enter(self)
             estimate = self.estimate_key(&key)
             if target >= estimate:

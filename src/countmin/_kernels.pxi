@@ -4,8 +4,10 @@
 from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t, UINT64_MAX
 
-from countmin._shims cimport prefetch
-from countmin.cmsketch_core cimport BLOCK, MAX_DEPTH, Kernels, Table, cell_t, murmur_word
+from countmin._shims cimport prefetch_far
+from countmin.cmsketch_core cimport (
+    BLOCK, MAX_DEPTH, Kernels, Pair, Table, cell_t, murmur_finish, murmur_word,
+)
 
 ctypedef fused packed_t:
     uint8_t
@@ -13,8 +15,7 @@ ctypedef fused packed_t:
     uint32_t
 
 cdef enum:
-    CACHED_BYTES = 1 << 20  # larger tables wait on memory, so their cells are prefetched
-    LOOKAHEAD = 48  # cells
+    LOOKAHEAD = 64  # cells
     TILE = 64  # keys whose columns conservative adds compute together
 
 # A block's hashes as 32-bit halves, which every instruction set can multiply in vectors.
@@ -29,19 +30,29 @@ cdef void hash_integers(const uint64_t* words, size_t n, bint is_unsigned, uint6
     # From 2**63 up, two's complement takes a ninth byte, which is zero.
     cdef uint64_t may_be_long = is_unsigned
     for i in range(n):
-        hashes[i] = murmur_word(words[i], 8 + (words[i] >> 63 & may_be_long), seed)
+        hashes[i] = murmur_finish(murmur_word(words[i], 8 + (words[i] >> 63 & may_be_long), seed))
 
 
-cdef inline uint32_t column_of(
-    uint32_t low, uint32_t high, uint32_t low_factor, uint32_t high_factor, uint32_t width
-) noexcept nogil:
-    return <uint32_t>(<uint64_t><uint32_t>(low * low_factor + high * high_factor) * width >> 32)
+cdef void finish_hashes(uint64_t* firsts, const uint64_t* seconds, size_t n) noexcept nogil:
+    """Replace the first halves of MurmurHash3 states with the hashes."""
+    cdef size_t i
+    for i in range(n):
+        firsts[i] = murmur_finish(Pair(firsts[i], seconds[i]))
 
 
-cdef inline size_t index_of(const Table* table, size_t row, uint64_t hash) noexcept nogil:
-    return row * table.width + column_of(
-        <uint32_t>hash, <uint32_t>(hash >> 32), table.hashing.low_factors[row],
-        table.hashing.high_factors[row], <uint32_t>table.width)
+cdef inline uint32_t mix(uint32_t low, uint32_t high, uint32_t low_factor,
+                         uint32_t high_factor) noexcept nogil:
+    """A row's own 32-bit hash."""
+    return low * low_factor + high * high_factor
+
+
+cdef inline size_t column_of(uint32_t mixed, size_t width) noexcept nogil:
+    return <uint64_t>mixed * width >> 32
+
+
+cdef inline uint32_t mix_one(const Table* table, size_t row, uint64_t hash) noexcept nogil:
+    return mix(<uint32_t>hash, <uint32_t>(hash >> 32), table.hashing.low_factors[row],
+               table.hashing.high_factors[row])
 
 
 cdef inline void split(const uint64_t* hashes, size_t n, Halves* halves) noexcept nogil:
@@ -51,19 +62,14 @@ cdef inline void split(const uint64_t* hashes, size_t n, Halves* halves) noexcep
         halves.high[i] = <uint32_t>(hashes[i] >> 32)
 
 
-cdef inline void find_columns(const Table* table, size_t row, const Halves* halves, size_t start,
-                              size_t n, uint32_t* columns) noexcept nogil:
+cdef inline void mix_many(const Table* table, size_t row, const Halves* halves, size_t start,
+                          size_t n, uint32_t* mixed) noexcept nogil:
+    """The step to a column is left to the loop that uses it: in vectors it costs more."""
     cdef uint32_t low_factor = table.hashing.low_factors[row]
     cdef uint32_t high_factor = table.hashing.high_factors[row]
-    cdef uint32_t width = <uint32_t>table.width
     cdef size_t i
     for i in range(n):
-        columns[i] = column_of(
-            halves.low[start + i], halves.high[start + i], low_factor, high_factor, width)
-
-
-cdef inline bint waits_on_memory(const Table* table) noexcept nogil:
-    return table.width * table.depth * table.cell_bytes > CACHED_BYTES
+        mixed[i] = mix(halves.low[start + i], halves.high[start + i], low_factor, high_factor)
 
 
 cdef inline cell_t raised(cell_t cell, uint64_t count, bint* capped) noexcept nogil:
@@ -74,15 +80,14 @@ cdef inline cell_t raised(cell_t cell, uint64_t count, bint* capped) noexcept no
     return <cell_t>(cell + count)
 
 
-cdef inline uint64_t raise_least(cell_t* cells, size_t row_stride, const uint32_t* columns,
-                                 size_t column_stride, size_t depth, uint64_t count,
-                                 bint* capped) noexcept nogil:
+cdef inline uint64_t raise_least(cell_t* cells, size_t width, size_t depth, const uint32_t* mixed,
+                                 size_t stride, uint64_t count, bint* capped) noexcept nogil:
     """A conservative add: lift the key's cells only as far as its new estimate."""
     cdef cell_t* places[MAX_DEPTH]
     cdef cell_t least = <cell_t>UINT64_MAX
     cdef size_t row
     for row in range(depth):
-        places[row] = cells + row * row_stride + columns[row * column_stride]
+        places[row] = cells + row * width + column_of(mixed[row * stride], width)
         least = min(least, places[row][0])
     least = raised(least, count, capped)
     for row in range(depth):
@@ -91,18 +96,18 @@ cdef inline uint64_t raise_least(cell_t* cells, size_t row_stride, const uint32_
 
 
 cdef uint64_t add_one(cell_t* cells, Table* table, uint64_t hash, uint64_t count) noexcept nogil:
-    cdef uint32_t[MAX_DEPTH] columns
+    cdef uint32_t[MAX_DEPTH] mixed
     cdef cell_t* place
     cdef uint64_t least = UINT64_MAX
     cdef bint capped = False
     cdef size_t row, width = table.width, depth = table.depth
     if table.conservative:
         for row in range(depth):
-            columns[row] = <uint32_t>(index_of(table, row, hash) - row * width)
-        least = raise_least(cells, width, columns, 1, depth, count, &capped)
+            mixed[row] = mix_one(table, row, hash)
+        least = raise_least(cells, width, depth, mixed, 1, count, &capped)
     else:
         for row in range(depth):
-            place = cells + index_of(table, row, hash)
+            place = cells + row * width + column_of(mix_one(table, row, hash), width)
             place[0] = raised(place[0], count, &capped)
             least = min(least, <uint64_t>place[0])
     table.saturated |= capped
@@ -111,25 +116,25 @@ cdef uint64_t add_one(cell_t* cells, Table* table, uint64_t hash, uint64_t count
 
 cdef uint64_t estimate_one(cell_t* cells, Table* table, uint64_t hash) noexcept nogil:
     cdef cell_t least = <cell_t>UINT64_MAX
-    cdef size_t row
+    cdef size_t row, width = table.width
     for row in range(table.depth):
-        least = min(least, cells[index_of(table, row, hash)])
+        least = min(least, cells[row * width + column_of(mix_one(table, row, hash), width)])
     return least
 
 
-cdef inline bint raise_tile(cell_t* cells, size_t width, size_t depth, const uint32_t* columns,
+cdef inline bint raise_tile(cell_t* cells, size_t width, size_t depth, const uint32_t* mixed,
                             const uint64_t* counts, size_t n, uint64_t* estimates) noexcept nogil:
     cdef bint capped = False
     cdef size_t i
     for i in range(n):
         estimates[i] = raise_least(
-            cells, width, columns + i, TILE, depth, counts[i] if counts else 1, &capped)
+            cells, width, depth, mixed + i, TILE, counts[i] if counts else 1, &capped)
     return capped
 
 
 cdef bint add_conservatively(cell_t* cells, const Table* table, const Halves* halves,
                              const uint64_t* counts, size_t n, uint64_t* estimates) noexcept nogil:
-    cdef uint32_t[MAX_DEPTH * TILE] columns
+    cdef uint32_t[MAX_DEPTH * TILE] mixed
     cdef uint64_t[TILE] unwanted
     cdef const uint64_t* weights
     cdef uint64_t* results
@@ -138,38 +143,37 @@ cdef bint add_conservatively(cell_t* cells, const Table* table, const Halves* ha
     while start < n:
         size = min(n - start, <size_t>TILE)
         for row in range(depth):
-            find_columns(table, row, halves, start, size, &columns[row * TILE])
-            if waits_on_memory(table):
+            mix_many(table, row, halves, start, size, &mixed[row * TILE])
+            if table.waits_on_memory:
                 for i in range(size):
-                    prefetch(cells + row * width + columns[row * TILE + i])
+                    prefetch_far(cells + row * width + column_of(mixed[row * TILE + i], width))
         weights = counts + start if counts else NULL
         results = estimates + start if estimates else &unwanted[0]
         # With a constant depth, a key's cells stay in registers between the two passes.
         if depth == 2:
-            capped |= raise_tile(cells, width, 2, columns, weights, size, results)
+            capped |= raise_tile(cells, width, 2, mixed, weights, size, results)
         elif depth == 3:
-            capped |= raise_tile(cells, width, 3, columns, weights, size, results)
+            capped |= raise_tile(cells, width, 3, mixed, weights, size, results)
         elif depth == 4:
-            capped |= raise_tile(cells, width, 4, columns, weights, size, results)
+            capped |= raise_tile(cells, width, 4, mixed, weights, size, results)
         elif depth == 5:
-            capped |= raise_tile(cells, width, 5, columns, weights, size, results)
+            capped |= raise_tile(cells, width, 5, mixed, weights, size, results)
         elif depth == 7:
-            capped |= raise_tile(cells, width, 7, columns, weights, size, results)
+            capped |= raise_tile(cells, width, 7, mixed, weights, size, results)
         else:
-            capped |= raise_tile(cells, width, depth, columns, weights, size, results)
+            capped |= raise_tile(cells, width, depth, mixed, weights, size, results)
         start += size
     return capped
 
 
-cdef inline void visit(cell_t* row, const uint32_t* columns, size_t i, bint adding,
-                       const uint64_t* counts, uint64_t* estimates, bint* capped) noexcept nogil:
-    cdef cell_t* place = row + columns[i]
+cdef inline void visit(cell_t* place, size_t i, bint adding, const uint64_t* counts,
+                       cell_t* seen, bint* capped) noexcept nogil:
     cdef cell_t cell = place[0]
     if adding:
         cell = raised(cell, counts[i] if counts else 1, capped)
         place[0] = cell
-    if estimates:
-        estimates[i] = min(estimates[i], <uint64_t>cell)
+    if seen:
+        seen[i] = cell
 
 
 cdef inline bint sweep(cell_t* cells, const Table* table, const Halves* halves, size_t n,
@@ -178,29 +182,32 @@ cdef inline bint sweep(cell_t* cells, const Table* table, const Halves* halves, 
 
     Callers pass constants, so that each use compiles to a loop with no tests in it.
     """
-    cdef uint32_t[BLOCK] columns
-    cdef cell_t* row
+    cdef uint32_t[BLOCK] mixed
+    cdef cell_t[BLOCK] row_cells
+    cdef cell_t* seen = &row_cells[0] if estimates else NULL
     cdef bint capped = False
-    cdef size_t r, i, step
-    if estimates:
-        for i in range(n):
-            estimates[i] = UINT64_MAX
-    for r in range(table.depth):
-        row = cells + r * table.width
-        find_columns(table, r, halves, 0, n, columns)
+    cdef size_t row, i, j, width = table.width
+    for row in range(table.depth):
+        mix_many(table, row, halves, 0, n, mixed)
         i = 0
-        if waits_on_memory(table):
+        if table.waits_on_memory:
+            for j in range(min(n, <size_t>LOOKAHEAD)):
+                prefetch_far(cells + column_of(mixed[j], width))
             while i + LOOKAHEAD < n:
-                prefetch(row + columns[i + LOOKAHEAD])
-                visit(row, columns, i, adding, counts, estimates, &capped)
+                prefetch_far(cells + column_of(mixed[i + LOOKAHEAD], width))
+                visit(cells + column_of(mixed[i], width), i, adding, counts, seen, &capped)
                 i += 1
         while i + 8 <= n:  # unrolled, as the loop's own counting would be a third of the work
-            for step in range(8):
-                visit(row, columns, i + step, adding, counts, estimates, &capped)
+            for j in range(8):
+                visit(cells + column_of(mixed[i + j], width), i + j, adding, counts, seen, &capped)
             i += 8
         while i < n:
-            visit(row, columns, i, adding, counts, estimates, &capped)
+            visit(cells + column_of(mixed[i], width), i, adding, counts, seen, &capped)
             i += 1
+        if estimates:
+            for i in range(n):
+                estimates[i] = min(estimates[i], <uint64_t>seen[i]) if row else seen[i]
+        cells += width
     return capped
 
 
@@ -221,9 +228,31 @@ cdef void add(cell_t* cells, Table* table, const uint64_t* hashes, const uint64_
 cdef void estimate(cell_t* cells, Table* table, const uint64_t* hashes, size_t n,
                    uint64_t* estimates) noexcept nogil:
     cdef Halves halves
+    cdef uint32_t[MAX_DEPTH * TILE] mixed
+    cdef cell_t[8] least
+    cdef cell_t* row_cells
+    cdef size_t start = 0, row, i, j, width = table.width, depth = table.depth
     split(hashes, n, &halves)
-    if estimates:
+    if table.waits_on_memory and estimates:
         sweep(cells, table, &halves, n, False, NULL, estimates)
+        return
+    # A table in cache is read quicker by keys, eight at a time, with their minima in registers.
+    while start + TILE <= n:
+        for row in range(depth):
+            mix_many(table, row, &halves, start, TILE, &mixed[row * TILE])
+        for i in range(0, <size_t>TILE, 8):
+            for j in range(8):
+                least[j] = <cell_t>UINT64_MAX
+            row_cells = cells
+            for row in range(depth):
+                for j in range(8):
+                    least[j] = min(least[j], row_cells[column_of(mixed[row * TILE + i + j], width)])
+                row_cells += width
+            for j in range(8):
+                estimates[start + i + j] = least[j]
+        start += TILE
+    for i in range(start, n):
+        estimates[i] = estimate_one(cells, table, hashes[i])
 
 
 cdef bint merge(cell_t* cells, const cell_t* other, size_t n) noexcept nogil:
@@ -271,6 +300,7 @@ cdef Kernels[9] by_cell_bytes
 cdef void register(cell_t* _width) noexcept:
     cdef Kernels* entry = &by_cell_bytes[sizeof(cell_t)]
     entry.hash_integers = hash_integers
+    entry.finish_hashes = finish_hashes
     # Through void*, because each takes its own type of cell where the struct says void.
     (<void**>&entry.add_one)[0] = <void*>add_one[cell_t]
     (<void**>&entry.estimate_one)[0] = <void*>estimate_one[cell_t]

@@ -6,8 +6,8 @@ from cpython.unicode cimport PyUnicode_CheckExact
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 
-from countmin._shims cimport likely
-from countmin.cmsketch_core cimport Pair, murmur_body, murmur_finish, murmur_tail, murmur_word
+from countmin._shims cimport digit_count, digits_of, likely
+from countmin.cmsketch_core cimport Pair, murmur_absorb, murmur_body, murmur_tail, murmur_word
 
 
 cdef extern from "Python.h":
@@ -56,7 +56,7 @@ cdef struct Buffer:
 cdef bint buffer_grow(Buffer* buffer, size_t extra) noexcept nogil
 cdef size_t write_utf8(const void* units, size_t unit_bytes, size_t n, uint8_t* out) noexcept nogil
 cdef size_t write_float(double value, uint8_t* out, Kind* kind) noexcept nogil
-cdef int read_any_key(object item, uint64_t seed, Key* key, Buffer* scratch) except -1
+cdef int read_any_key(object item, uint64_t seed, Key* key, Pair* state, Buffer* scratch) except -1
 cdef object missing_key_error(object item)
 
 
@@ -85,21 +85,22 @@ cdef inline size_t key_extent(const Key* key) noexcept nogil:
     return key.size + key.item_forms if key.size >= 16 or key.item_forms else 0
 
 
-cdef inline void key_of_bytes(Key* key, const uint8_t* data, size_t size, bint preceded,
+# These fill in all of a key but its hash, and give the state for murmur_finish.
+
+cdef inline Pair key_of_bytes(Key* key, const uint8_t* data, size_t size, bint preceded,
                               Kind kind, Form form, uint64_t seed) noexcept nogil:
     cdef Pair tail = murmur_tail(data, size, preceded)
-    key.hash = murmur_finish(murmur_body(data, size, seed_for(seed, kind)), tail, size)
     key.tail = tail
     key.data = data
     key.size = size
     key.item_forms = 0
     key.kind = kind
     key.form = form
+    return murmur_absorb(murmur_body(data, size, seed_for(seed, kind)), tail, size)
 
 
-cdef inline void describe_integer(Key* key, uint64_t word, bint is_unsigned,
-                                  Form form) noexcept nogil:
-    """Everything but the hash."""
+cdef inline Pair key_of_integer(Key* key, uint64_t word, bint is_unsigned, Form form,
+                                uint64_t seed) noexcept nogil:
     key.tail.first = word
     key.tail.second = 0
     key.data = NULL
@@ -107,34 +108,41 @@ cdef inline void describe_integer(Key* key, uint64_t word, bint is_unsigned,
     key.item_forms = 0
     key.kind = INTEGER_KEY
     key.form = form
+    return murmur_word(word, key.size, seed_for(seed, INTEGER_KEY))
 
 
-cdef inline void key_of_integer(Key* key, uint64_t word, bint is_unsigned,
-                                uint64_t seed) noexcept nogil:
-    describe_integer(key, word, is_unsigned, AS_INT)
-    key.hash = murmur_word(word, key.size, seed_for(seed, INTEGER_KEY))
+cdef inline bint read_plain_integer(object number, uint64_t seed, Key* key, Pair* state) noexcept:
+    cdef Py_ssize_t signed_count = digit_count(number)
+    cdef uint64_t negative = 0 - <uint64_t>(signed_count < 0)  # a mask
+    cdef uint64_t count = (<uint64_t>signed_count ^ negative) - negative
+    cdef const uint32_t* digits = digits_of(number)
+    cdef uint64_t word = digits[0] if 0 < count <= 3 else 0
+    if count > 1:
+        if count > 3 or (count == 3 and digits[2] >> 4 - (negative & 1)):
+            return False
+        word |= <uint64_t>digits[1] << 30
+        if count == 3:
+            word |= <uint64_t>digits[2] << 60
+    state[0] = key_of_integer(key, (word ^ negative) - negative, not negative, AS_INT, seed)
+    return True
 
 
-cdef inline bint read_plain_key(object item, uint64_t seed, Key* key) noexcept:
+cdef inline bint read_plain_key(object item, uint64_t seed, Key* key, Pair* state) noexcept:
     """Read an ASCII str, bytes or a 64-bit int in place, running no Python code."""
     cdef const uint8_t* data
     cdef size_t size
     cdef Form form
-    cdef long long value
-    cdef int overflow
     if likely(PyUnicode_CheckExact(item) and PyUnicode_IS_COMPACT_ASCII(item)):
         data = <const uint8_t*>(<PyASCIIObject*>item + 1)
         size = (<PyASCIIObject*>item).length
         form = AS_STR
     elif PyLong_CheckExact(item):
-        value = as_long_long(item, &overflow)
-        key_of_integer(key, <uint64_t>value, False, seed)
-        return not overflow
+        return read_plain_integer(item, seed, key, state)
     elif PyBytes_CheckExact(item):
         data = <const uint8_t*>PyBytes_AS_STRING(item)
         size = PyBytes_GET_SIZE(item)
         form = AS_BYTES
     else:
         return False
-    key_of_bytes(key, data, size, True, BYTES_KEY, form, seed)  # the object's header precedes it
+    state[0] = key_of_bytes(key, data, size, True, BYTES_KEY, form, seed)  # after its header
     return True

@@ -236,7 +236,7 @@ cdef object as_builtin(object item):
     )
 
 
-cdef int read_any_key(object item, uint64_t seed, Key* key, Buffer* scratch) except -1:
+cdef int read_any_key(object item, uint64_t seed, Key* key, Pair* state, Buffer* scratch) except -1:
     """Encode `item` into `scratch`, replacing what was there. Returns 0 if it is missing."""
     cdef Buffer forms
     cdef int kind
@@ -248,8 +248,8 @@ cdef int read_any_key(object item, uint64_t seed, Key* key, Buffer* scratch) exc
             return 0
         if forms.size > 1:
             append(scratch, forms.data + 1, forms.size - 1)
-        key_of_bytes(key, scratch.data, scratch.size - (forms.size - 1), True, <Kind>kind,
-                     <Form>forms.data[0], seed)
+        state[0] = key_of_bytes(key, scratch.data, scratch.size - (forms.size - 1), True,
+                                <Kind>kind, <Form>forms.data[0], seed)
         key.item_forms = <uint32_t>(forms.size - 1)
         return 1
     finally:

@@ -9,8 +9,8 @@ from libc.string cimport memcpy, memset
 
 from countmin cimport COUNTMIN_OK, countmin_status
 from countmin._columns cimport (
-    SEQUENCE, block_claim, block_free, block_new, column_skip, holds_objects, item_at,
-    missing_flags,
+    SEQUENCE, block_claim, block_free, block_new, column_skip, finish_hashes, holds_objects,
+    item_at, missing_flags, put_state,
 )
 from countmin._engine cimport catch_up
 from countmin._keys cimport (
@@ -21,7 +21,7 @@ from countmin._lock cimport WITH_GIL, WITHOUT_GIL, lock_share
 from countmin._numbers cimport as_count, time_range_error
 from countmin._runs cimport count_block, estimate_block, work_through
 from countmin._shims cimport likely, prefetch
-from countmin.cmsketch_core cimport BLOCK
+from countmin.cmsketch_core cimport BLOCK, Pair
 
 cdef enum:
     BRIEF_KEYS = 1024  # fewer take less time than handing over the GIL can
@@ -56,17 +56,18 @@ cdef inline size_t read_plain_keys(const char* pointers, Py_ssize_t stride, size
     cdef const char* ahead = NULL
     cdef PyObject* item = NULL
     cdef Key key
+    cdef Pair state
     while i < n:
         if likely(i + LOOKAHEAD < n):
             memcpy(&ahead, pointers + <Py_ssize_t>(i + LOOKAHEAD) * stride, sizeof(ahead))
             prefetch(ahead + 8)  # its type
             prefetch(ahead + 56)  # its text
         memcpy(&item, pointers + <Py_ssize_t>i * stride, sizeof(item))
-        if not likely(item != NULL and read_plain_key(<object>item, seed, &key)):
+        if not likely(item != NULL and read_plain_key(<object>item, seed, &key, &state)):
             break
         if keeping and not keep(block, i, &key):
             break
-        block.hashes[i] = key.hash
+        put_state(block, i, state)
         i += 1
     return i
 
@@ -80,6 +81,7 @@ cdef int read_object_keys(const Column* column, Block* block, Buffer* scratch) e
     cdef PyObject* sequence = <PyObject*>column.data
     cdef PyObject* pointer = NULL
     cdef Key key
+    cdef Pair state
     cdef size_t i
     block.size = block.arena.size = 0
     block.any_missing = False
@@ -98,16 +100,17 @@ cdef int read_object_keys(const Column* column, Block* block, Buffer* scratch) e
             return 0
         memcpy(&pointer, pointers + <Py_ssize_t>i * stride, sizeof(pointer))
         item = <object>pointer if pointer else None
-        if not read_any_key(item, block.table.hashing.murmur_seed, &key, scratch):
+        if not read_any_key(item, block.table.hashing.murmur_seed, &key, &state, scratch):
             if is_sequence:
                 raise missing_key_error(item)
             missing_flags(block)[i] = True
             memset(&key, 0, sizeof(key))
+            state = key.tail
         if block.keys and not keep(block, i, &key):
             if i:
                 return 0
             raise MemoryError()
-        block.hashes[i] = key.hash
+        put_state(block, i, state)
         block.size = i + 1
 
 
@@ -180,6 +183,7 @@ cdef countmin_status work_through_objects(Engine engine, Run* run, Block* block,
                     read_object_keys(&run.keys, block, &scratch)
             except BaseException as error:
                 failure = error
+            finish_hashes(block)
             if counting:
                 status = count_block(engine, run, block, WITH_GIL)
             else:

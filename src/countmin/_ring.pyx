@@ -22,7 +22,7 @@ from countmin._keys cimport Key
 from countmin._lock cimport lock_leave
 from countmin._numbers cimport as_count, as_time, no_time
 from countmin._shims cimport likely
-from countmin._singles cimport add_object
+from countmin._singles cimport add_any
 from countmin._timeline cimport Timeline, bucket_of, bucket_start, floor_divide, further_than
 from countmin._tracking cimport Tracking
 from countmin.cmsketch_core cimport (
@@ -301,7 +301,7 @@ cdef inline int add_timed(Ring ring, key, count, at, uint64_t* estimate) except 
     cdef uint64_t weight = 1 if count is ONE else as_count(count)
     cdef int64_t time = no_time() if at is None else as_time(at)
     catch_up(ring)
-    return add_object(ring, key, weight, time, estimate)
+    return add_any(ring, key, weight, time, estimate)
 
 
 # The rest is called with the lock held.

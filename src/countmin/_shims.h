@@ -21,6 +21,21 @@
 #define SHIM_X86 0
 #endif
 
+/* An int's 30-bit digits, lowest first, and how many there are, negated if it is negative. Where
+ * their layout is not known, every int seems too long to read in place. */
+#if PyLong_SHIFT != 30 || PY_VERSION_HEX >= 0x030F0000
+#define shim_digits(number) ((const uint32_t *)NULL)
+#define shim_digit_count(number) 4
+#elif PY_VERSION_HEX >= 0x030C0000
+#define shim_digits(number) (((PyLongObject *)(number))->long_value.ob_digit)
+#define shim_digit_count(number)                                       \
+    ((Py_ssize_t)(((PyLongObject *)(number))->long_value.lv_tag >> 3) * \
+     (1 - (Py_ssize_t)(((PyLongObject *)(number))->long_value.lv_tag & 3)))
+#else
+#define shim_digits(number) (((PyLongObject *)(number))->ob_digit)
+#define shim_digit_count(number) Py_SIZE(number)
+#endif
+
 #ifdef _WIN32
 #define WIN32_LEAN_AND_MEAN
 #ifndef NOMINMAX
@@ -42,6 +57,7 @@
 #include <intrin.h>
 #define shim_likely(condition) (condition)
 #define shim_prefetch(address) PreFetchCacheLine(PF_TEMPORAL_LEVEL_1, (const char *)(address))
+#define shim_prefetch_far(address) PreFetchCacheLine(PF_TEMPORAL_LEVEL_2, (const char *)(address))
 #define shim_pause() YieldProcessor()
 #define shim_load(flag) (*(volatile long *)(flag))
 #define shim_take(flag) (_InterlockedExchange((flag), 1) == 0)
@@ -56,6 +72,7 @@
 
 #define shim_likely(condition) __builtin_expect(!!(condition), 1)
 #define shim_prefetch(address) __builtin_prefetch(address)
+#define shim_prefetch_far(address) __builtin_prefetch((address), 0, 2)
 #define shim_load(flag) __atomic_load_n((flag), __ATOMIC_RELAXED)
 #define shim_take(flag) (__atomic_exchange_n((flag), 1, __ATOMIC_ACQUIRE) == 0)
 #define shim_drop(flag) __atomic_store_n((flag), 0, __ATOMIC_RELEASE)

@@ -6,6 +6,8 @@ cdef extern from "_shims.h" nogil:
 
     bint likely "shim_likely" (bint condition)
     void prefetch "shim_prefetch" (const void* address)
+    # Only into the second-level cache, which can have more lines on their way.
+    void prefetch_far "shim_prefetch_far" (const void* address)
 
     long atomic_load "shim_load" (long* flag)
     bint atomic_take "shim_take" (long* flag)
@@ -18,3 +20,8 @@ cdef extern from "_shims.h" nogil:
     # Off x86-64, both give zeros.
     void cpuid "shim_cpuid" (int leaf, uint32_t* registers)
     uint64_t saved_registers "shim_saved_registers" ()
+
+
+cdef extern from "_shims.h":
+    const uint32_t* digits_of "shim_digits" (object number)
+    Py_ssize_t digit_count "shim_digit_count" (object number)

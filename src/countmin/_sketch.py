@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from countmin._base import Sketch
+from countmin._counting import with_own_methods
 from countmin._format import Kind, Stored, StoredTable
 from countmin._sizing import table_shape
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 
+@with_own_methods
 class CountMinSketch(Sketch):
     """Counts keys in fixed memory, and never undercounts.
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from countmin._counting import with_own_methods
 from countmin._format import Kind, Stored, StoredTable
 from countmin._ranked import Ranked, default_shape, tracking_for
 from countmin._sizing import table_shape
-from countmin._tracking import Ranking
+from countmin._ranking import Ranking
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
+@with_own_methods
 class TopK(Ranking, Ranked):
     """A sketch that also names its `k` hottest keys, with hard bounds on their counts.
 

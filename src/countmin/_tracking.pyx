@@ -1,22 +1,18 @@
 """Sketches that keep candidates beside their tables: a TopK has one set, a window one a bucket."""
 
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 
-from countmin cimport COUNTMIN_NO_MEMORY, COUNTMIN_OK, COUNTMIN_OVERFLOW, countmin_status
 from countmin._candidates cimport (
-    Candidate, candidates_add, candidates_bytes, candidates_clear, candidates_decay,
-    candidates_estimate, candidates_find, candidates_init, candidates_insert, candidates_join,
-    candidates_update, key_bytes,
+    Candidate, candidates_bytes, candidates_clear, candidates_estimate, candidates_find,
+    candidates_init, candidates_insert, candidates_join, key_bytes,
 )
 from countmin._columns cimport Block
-from countmin._engine cimport TOP_K, Engine, catch_up, enter
+from countmin._engine cimport Engine, catch_up, enter
 from countmin._keys cimport Buffer, Form, Key, Kind, buffer_free, buffer_init, key_of_bytes
 from countmin._lock cimport Hold, hold_begin, hold_end, lock_leave
 from countmin._singles cimport require_key
-from countmin.cmsketch_core cimport (
-    Factor, table_clear, table_decay, table_estimate, table_merge, table_room,
-)
+from countmin.cmsketch_core cimport murmur_finish, table_clear, table_estimate, table_settle
 
 CAPACITY_LIMIT = 1 << 28
 
@@ -76,9 +72,11 @@ cdef class Tracking(Counting):
         """Join two sets before their tables merge. `ours` may be null."""
         cdef Candidates[2] pair
         candidates_init(joined, NULL, self.top_capacity)
+        table_settle(theirs.table)
         pair[1] = theirs[0]
         if not ours:
             return candidates_join(joined, &pair[1], 1)
+        table_settle(ours.table)
         pair[0] = ours[0]
         return candidates_join(joined, pair, 2)
 
@@ -116,8 +114,9 @@ cdef class Tracking(Counting):
         top.cutoff = stored.cutoff
         for entry.estimate, entry.lower, kind, data, forms in stored.candidates:
             spelled = data + forms[1:]
-            key_of_bytes(&entry.key, spelled, len(data), False, <Kind>kind, <Form><uint8_t>forms[0],
-                         self.hashing.murmur_seed)
+            entry.key.hash = murmur_finish(key_of_bytes(
+                &entry.key, spelled, len(data), False, <Kind>kind, <Form><uint8_t>forms[0],
+                self.hashing.murmur_seed))
             entry.key.item_forms = <uint32_t>(len(spelled) - len(data))
             if top.size == top.capacity or candidates_find(top, &entry.key):
                 raise ValueError("there are too many candidates, or one is listed twice")
@@ -165,59 +164,8 @@ cdef class Tracking(Counting):
         """The bytes that the counters and the candidates take."""
         cdef size_t i, size = 0
         cdef bint locked = enter(self)
+        table_settle(&self.whole)
         for i in range(self.part_count):
             size += candidates_bytes(&self.parts[i])
         lock_leave(&self.lock, locked)
         return self.cells.nbytes + size
-
-
-cdef class Ranking(Tracking):
-    """One table and one set of candidates."""
-
-    def __cinit__(self):
-        self.species = TOP_K
-
-    def _setup(self, size_t width, size_t depth, uint64_t seed, size_t k, size_t capacity):
-        if not capacity:
-            raise ValueError("a TopK needs room for candidates")
-        self.allocate(1, width, depth, seed, 8, False)
-        self.allocate_parts(1, k, capacity)
-        self.open_for_use()
-
-    cdef countmin_status add_key(self, const Key* key, uint64_t count, int64_t at,
-                                 uint64_t* estimate) noexcept nogil:
-        if count > table_room(&self.whole):
-            return COUNTMIN_OVERFLOW
-        cdef uint64_t result = candidates_add(self.parts, key, count)
-        if estimate:
-            estimate[0] = result
-        return COUNTMIN_OK
-
-    cdef countmin_status add_block(self, Block* block) noexcept nogil:
-        candidates_update(self.parts, block, 0, block.size)
-        block.done = block.size
-        return COUNTMIN_OK
-
-    cdef countmin_status absorb(self, Engine other) noexcept nogil:
-        cdef Candidates joined
-        if other.whole.total > table_room(&self.whole):
-            return COUNTMIN_OVERFLOW
-        if not self.join_pair(&joined, self.parts, (<Tracking>other).parts):
-            candidates_clear(&joined)
-            return COUNTMIN_NO_MEMORY
-        table_merge(&self.whole, &other.whole)
-        candidates_clear(self.parts)
-        joined.table = &self.whole
-        self.parts[0] = joined
-        return COUNTMIN_OK
-
-    def _decay(self, uint64_t high, uint64_t low):
-        self.check_ready()
-        cdef Hold hold = self.hold(self)
-        table_decay(&self.whole, Factor(high, low))
-        candidates_decay(self.parts, Factor(high, low))
-        hold_end(hold)
-
-    def _restore_candidates(self, stored):
-        self.check_ready()
-        self.restore_candidates(self.parts, stored)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 
 from countmin import _format
+from countmin._counting import with_own_methods
 from countmin._format import NO_TIME, Bytes, Kind, Stored, StoredTable, Timing, Tracking
 from countmin._ranked import Ranked, default_shape, tracking_for
 from countmin._ring import BUCKETS_LIMIT, Ring
@@ -37,6 +38,7 @@ class Default(Enum):
     AS_STORED = "as stored"
 
 
+@with_own_methods
 class WindowedSketch(Ring, Ranked):
     """Counts of the last `window` seconds, which expire one of `buckets` buckets at a time.
 

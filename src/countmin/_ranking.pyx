@@ -1,0 +1,119 @@
+"""TopK's engine: one table and one set of candidates."""
+
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
+
+from countmin cimport COUNTMIN_NO_MEMORY, COUNTMIN_OK, COUNTMIN_OVERFLOW, countmin_status
+from countmin._candidates cimport (
+    Candidates, candidates_add, candidates_clear, candidates_decay, candidates_observe,
+    candidates_update,
+)
+from countmin._columns cimport Block
+from countmin._engine cimport TOP_K, Engine
+from countmin._keys cimport Key, key_extent
+from countmin._lock cimport Hold, hold_end
+from countmin._tracking cimport Tracking
+from countmin.cmsketch_core cimport (
+    Factor, table_add, table_decay, table_merge, table_room, table_settle,
+)
+
+cdef enum:
+    BYTES_PER_QUEUED_KEY = 32
+
+# The keys of the single adds that wait in the table's queue. The candidates see them in a batch,
+# which more than halves their cost.
+cdef struct Backlog:
+    Candidates* top
+    Key* keys
+    uint8_t* text
+    size_t text_size
+    size_t text_capacity
+
+
+cdef void observe_backlog(void* context, const uint64_t* counts, uint64_t* estimates,
+                          size_t n) noexcept nogil:
+    cdef Backlog* backlog = <Backlog*>context
+    candidates_observe(backlog.top, backlog.keys, counts, estimates, n)
+
+
+cdef inline bint enqueue(Backlog* backlog, const Key* key, uint64_t count) noexcept nogil:
+    """False if the key is too long to wait."""
+    cdef size_t extent = key_extent(key)
+    if extent > backlog.text_capacity:
+        return False
+    if extent > backlog.text_capacity - backlog.text_size:
+        table_settle(backlog.top.table)
+    if not backlog.top.table.queued:
+        backlog.text_size = 0
+    cdef Key* waiting = &backlog.keys[backlog.top.table.queued]
+    waiting[0] = key[0]
+    if extent:
+        waiting.data = <uint8_t*>memcpy(backlog.text + backlog.text_size, key.data, extent)
+        backlog.text_size += extent
+    table_add(backlog.top.table, key.hash, count)
+    return True
+
+
+cdef class Ranking(Tracking):
+    cdef Backlog backlog
+
+    def __cinit__(self):
+        self.species = TOP_K
+
+    def __dealloc__(self):
+        free(self.backlog.keys)
+
+    def _setup(self, size_t width, size_t depth, uint64_t seed, size_t k, size_t capacity):
+        if not capacity:
+            raise ValueError("a TopK needs room for candidates")
+        self.allocate(1, width, depth, seed, 8, False)
+        self.allocate_parts(1, k, capacity)
+        cdef size_t waiting = self.whole.queue_size
+        self.backlog.keys = <Key*>malloc(waiting * (sizeof(Key) + BYTES_PER_QUEUED_KEY))
+        if not self.backlog.keys:
+            raise MemoryError()
+        self.backlog.top = self.parts
+        self.backlog.text = <uint8_t*>(self.backlog.keys + waiting)
+        self.backlog.text_capacity = waiting * BYTES_PER_QUEUED_KEY
+        self.whole.listener, self.whole.listener_context = observe_backlog, &self.backlog
+        self.open_for_use()
+
+    cdef countmin_status add_key(self, const Key* key, uint64_t count, int64_t at,
+                                 uint64_t* estimate) noexcept nogil:
+        if count > table_room(&self.whole):
+            return COUNTMIN_OVERFLOW
+        if estimate:
+            estimate[0] = candidates_add(self.parts, key, count)
+        elif not enqueue(&self.backlog, key, count):
+            candidates_add(self.parts, key, count)
+        return COUNTMIN_OK
+
+    cdef countmin_status add_block(self, Block* block) noexcept nogil:
+        candidates_update(self.parts, block, 0, block.size)
+        block.done = block.size
+        return COUNTMIN_OK
+
+    cdef countmin_status absorb(self, Engine other) noexcept nogil:
+        cdef Candidates joined
+        if other.whole.total > table_room(&self.whole):
+            return COUNTMIN_OVERFLOW
+        if not self.join_pair(&joined, self.parts, (<Tracking>other).parts):
+            candidates_clear(&joined)
+            return COUNTMIN_NO_MEMORY
+        table_merge(&self.whole, &other.whole)
+        candidates_clear(self.parts)
+        joined.table = &self.whole
+        self.parts[0] = joined
+        return COUNTMIN_OK
+
+    def _decay(self, uint64_t high, uint64_t low):
+        self.check_ready()
+        cdef Hold hold = self.hold(self)
+        table_decay(&self.whole, Factor(high, low))
+        candidates_decay(self.parts, Factor(high, low))
+        hold_end(hold)
+
+    def _restore_candidates(self, stored):
+        self.check_ready()
+        self.restore_candidates(self.parts, stored)
