@@ -21,6 +21,10 @@ DIRECTIVES = {
     "freethreading_compatible": True,
     "wraparound": False,
 }
+MACROS = [
+    ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
+    ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
+]
 FLAGS = {"gnu": ["-O3", "-g0", "-fvisibility=hidden"], "msvc": ["/O2", "/Ob3"]}
 
 # Only these modules may use more than the baseline processor. The core imports
@@ -49,10 +53,7 @@ def extensions():
             [path.as_posix()],
             include_dirs=[str(PACKAGE), str(PACKAGE / "include"), numpy.get_include()],
             depends=[header.as_posix() for header in PACKAGE.rglob("*.h")],
-            define_macros=[
-                ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
-                ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
-            ],
+            define_macros=MACROS,
         )
         for name, path in sources.items()
         if name not in X86_KERNEL_FLAGS or targets_x86_64()

@@ -194,7 +194,9 @@ class Contest:
             1,
             repeats,
             each(self.new().merge, [ours] * repeats),
-            datasketches=each(datasketches.count_min_sketch(depth, width).merge, [theirs] * repeats),
+            datasketches=each(
+                datasketches.count_min_sketch(depth, width).merge, [theirs] * repeats
+            ),
         )
 
         def round_trip(sketch):

@@ -61,5 +61,7 @@ def figure(value):
 
 def processor():
     description = Path("/proc/cpuinfo")
-    names = re.findall("model name.*: (.*)", description.read_text()) if description.exists() else []
+    names = (
+        re.findall("model name.*: (.*)", description.read_text()) if description.exists() else []
+    )
     return names[0] if names else platform.processor()

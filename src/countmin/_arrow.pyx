@@ -1,5 +1,6 @@
 """Describes Arrow arrays as Columns, through Arrow's C data and C stream interfaces."""
 
+cimport cython
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
@@ -9,8 +10,9 @@ from countmin._columns cimport (
     BOOLEAN_BITS, FIXED, FLOATING, NULLS, OFFSETS, SIGNED, UNSIGNED, VIEWS, Bitmap, Column,
 )
 from countmin._keys cimport AS_BOOL, AS_BYTES, AS_FLOAT, AS_INT, AS_STR
+from countmin._numbers cimport TICKS
 
-from countmin._numbers import TICKS
+import sys
 
 
 cdef struct ArrowSchema:
@@ -67,6 +69,7 @@ cdef dict UNSUPPORTED = {
 cdef tuple PLAIN_EXTENSIONS = (b"", b"arrow.bool8", b"arrow.json", b"arrow.uuid")
 
 
+@cython.internal
 cdef class Schema:
     cdef ArrowSchema c
 
@@ -75,6 +78,7 @@ cdef class Schema:
             self.c.release(&self.c)
 
 
+@cython.internal
 cdef class Array:
     cdef ArrowArray c
     cdef Column dictionary
@@ -84,6 +88,7 @@ cdef class Array:
             self.c.release(&self.c)
 
 
+@cython.internal
 cdef class Stream:
     """Calls the producer without the GIL, which its own threads may need."""
 
@@ -189,6 +194,7 @@ cdef int attach(Column* column, const ArrowArray* array) except -1:
     return 0
 
 
+@cython.internal
 cdef class Reader:
     """Turns arrays of one schema into chunks."""
 
@@ -249,6 +255,15 @@ def one_column_error(names):
     )
 
 
+cdef int refuse_polars_objects(source) except -1:
+    """Polars exports a column of Python objects as their addresses, with no mark of it."""
+    polars = sys.modules.get("polars")
+    if polars is not None and isinstance(source, (polars.Series, polars.DataFrame)):
+        if polars.Object in (source.dtypes if hasattr(source, "dtypes") else [source.dtype]):
+            raise TypeError("a Polars column of objects cannot be read: pass its to_list()")
+    return 0
+
+
 def arrow_chunks(source):
     """The chunks of an object with __arrow_c_stream__ or __arrow_c_array__, one at a time."""
     cdef Stream stream = Stream()
@@ -258,6 +273,7 @@ def arrow_chunks(source):
     cdef ArrowArrayStream* lent_stream
     cdef ArrowSchema* lent_schema
     cdef ArrowArray* lent_array
+    refuse_polars_objects(source)
     # Each struct is moved out of its capsule: copied, and the original marked as released.
     if hasattr(type(source), "__arrow_c_stream__"):
         capsule = source.__arrow_c_stream__()

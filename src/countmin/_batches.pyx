@@ -251,7 +251,7 @@ cdef uint64_t rehearse(keys, counts) except? 0:
     """What a batch would add to the total."""
     cdef Batch batch = Batch.__new__(Batch)
     batch.engine = Engine()
-    batch.engine._setup(1, 1, 0, "uint64", False)
+    batch.engine._setup(1, 1, 0, dtype="uint64", conservative=False)
     batch.open(keys, counts, None)
     try:
         batch.count(False, 1)

@@ -17,6 +17,7 @@ never depends on the heap's layout, and a reloaded sketch goes on as the origina
 from libc.stdlib cimport calloc, free, malloc, qsort, realloc
 from libc.string cimport memcmp, memcpy, memset
 
+from countmin._keys cimport same_bytes
 from countmin._shims cimport likely
 from countmin.cmsketch_core cimport (
     BLOCK, scaled, table_add_and_estimate, table_estimate, table_settle, table_update,
@@ -65,7 +66,7 @@ cdef inline bint same_key(const Key* a, const Key* b) noexcept nogil:
         a.hash ^ b.hash | a.tail.first ^ b.tail.first | a.tail.second ^ b.tail.second
         | a.size ^ b.size | a.kind ^ b.kind
     )
-    return not difference and (a.size < 16 or not memcmp(a.data, b.data, a.size >> 4 << 4))
+    return not difference and (a.size < 16 or same_bytes(a.data, b.data, a.size))
 
 
 cdef inline Candidate* find(const Candidates* top, const Key* key) noexcept nogil:

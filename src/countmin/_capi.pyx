@@ -21,7 +21,7 @@ from countmin._columns cimport (
 )
 from countmin._engine cimport WINDOW, Engine
 from countmin._keys cimport (
-    AS_BYTES, AS_INT, AS_STR, BYTES_KEY, Key, key_of_bytes, key_of_integer,
+    AS_BYTES, AS_INT, AS_STR, BYTES_KEY, Key, key_of_bytes, key_of_integer, write_utf8,
 )
 from countmin._lock cimport (
     ALREADY_LOCKED, WITHOUT_GIL, Access, lock_both, lock_enter, lock_enter_in_turn, lock_leave,
@@ -359,11 +359,9 @@ ADDRESSES = {
     "estimate_batch": <size_t>api.estimate_batch,
     "merge": <size_t>api.merge,
     "total": <size_t>api.total,
+    "write_utf8": <size_t>write_utf8,
 }
-
-
-def describe_status(int status):
-    return api_describe(status).decode()
+MESSAGES = [api_describe(status).decode() for status in range(COUNTMIN_BAD_INPUT + 1)]
 
 
 cdef class OwnedHandle:
@@ -378,6 +376,10 @@ cdef class OwnedHandle:
 
     def __dealloc__(self):
         api_release(self.handle)
+
+    def unlock(self):
+        """Drop the lock, if it was taken through this handle and an exception left it so."""
+        api_unlock(<countmin_handle*>(<Handle*>self.handle + 1))
 
     @property
     def address(self):

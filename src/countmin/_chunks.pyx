@@ -8,10 +8,9 @@ from countmin._columns cimport (
     UNSIGNED, ZERO_PADDED, holds_objects,
 )
 from countmin._keys cimport AS_BOOL, AS_BYTES, AS_FLOAT, AS_INT, AS_STR
+from countmin._numbers cimport TICKS, readable_times
 
 import numpy as np
-
-from countmin._numbers import TICKS, readable_times
 
 cnp.import_array()
 
@@ -136,3 +135,9 @@ def is_flat(Chunk chunk not None):
     """Whether the chunk can serve as a dictionary."""
     cdef const Column* column = &chunk.column
     return not holds_objects(column) and column.dictionary == NULL and column.tick == 0
+
+
+def as_text(Chunk chunk not None):
+    """Make a TopK give the chunk's strings back as str."""
+    chunk.column.form = AS_STR
+    return chunk

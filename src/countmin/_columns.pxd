@@ -4,9 +4,13 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
 from countmin cimport countmin_span, countmin_status
-from countmin._keys cimport Buffer, Form, Key
+from countmin._keys cimport Buffer, Form, Key, buffer_fits, buffer_grow
+from countmin._shims cimport likely
 from countmin.cmsketch_core cimport BLOCK, Pair, Table
 
+
+cdef enum:
+    ARENA_BYTES = 120_000
 
 cdef enum Layout:
     ABSENT
@@ -74,7 +78,6 @@ cdef struct Block:
 
 cdef Block* block_new(const Table* table, bint keeps_keys) noexcept nogil
 cdef void block_free(Block* block) noexcept nogil
-cdef uint8_t* block_claim(Block* block, size_t size) noexcept nogil
 cdef void finish_hashes(Block* block) noexcept nogil
 cdef countmin_status read_keys(const Column* column, size_t n, Block* block) noexcept nogil
 cdef bint read_counts(const Column* column, Block* block) noexcept nogil
@@ -106,3 +109,16 @@ cdef inline void put_state(Block* block, size_t i, Pair state) noexcept nogil:
     """Keep a key's unfinished hash for finish_hashes."""
     block.hashes[i] = state.first
     block.words[i] = state.second
+
+
+cdef inline uint8_t* block_claim(Block* block, size_t size) noexcept nogil:
+    """Room in the arena for a key.
+
+    Growing would move the earlier keys, so null means that the block must end before this one
+    or, for its first key, that memory ran out.
+    """
+    if not likely(buffer_fits(&block.arena, size)):
+        if block.arena.size or not buffer_grow(&block.arena, max(size, <size_t>ARENA_BYTES)):
+            return NULL
+    block.arena.size += size
+    return block.arena.data + block.arena.size - size

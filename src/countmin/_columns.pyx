@@ -8,8 +8,8 @@ from libc.string cimport memchr, memcpy
 
 from countmin cimport COUNTMIN_BAD_INPUT, COUNTMIN_NO_MEMORY, COUNTMIN_OK
 from countmin._keys cimport (
-    AS_FLOAT, BYTES_KEY, INTEGER_KEY, MAX_FLOAT_BYTES, Kind, buffer_fits, buffer_free, buffer_grow,
-    buffer_init, key_of_bytes, key_of_integer, seed_for, write_float, write_utf8,
+    AS_FLOAT, BYTES_KEY, INTEGER_KEY, MAX_FLOAT_BYTES, Kind, buffer_free, buffer_init,
+    key_of_bytes, key_of_integer, seed_for, write_float, write_utf8,
 )
 from countmin._numbers cimport is_count, max_time, no_time, time_of_seconds, time_of_ticks
 from countmin._shims cimport likely
@@ -33,9 +33,6 @@ cdef extern from "numpy/arrayobject.h" nogil:
 
 cnp.import_array()
 
-cdef enum:
-    ARENA_BYTES = 1 << 17
-
 ctypedef fused number_t:
     int8_t
     int16_t
@@ -56,6 +53,7 @@ cdef Block* block_new(const Table* table, bint keeps_keys) noexcept nogil:
         block.keys = <Key*>(block + 1) if keeps_keys else NULL
         block.table = table
         buffer_init(&block.arena)
+        block.arena.capacity = 0  # the first claim then takes a full arena
     return block
 
 
@@ -63,19 +61,6 @@ cdef void block_free(Block* block) noexcept nogil:
     if block:
         buffer_free(&block.arena)
         free(block)
-
-
-cdef uint8_t* block_claim(Block* block, size_t size) noexcept nogil:
-    """Room in the arena for a key.
-
-    Growing would move the earlier keys, so null means that the block must end before this one
-    or, for its first key, that memory ran out.
-    """
-    if not buffer_fits(&block.arena, size):
-        if block.arena.size or not buffer_grow(&block.arena, max(size, <size_t>ARENA_BYTES)):
-            return NULL
-    block.arena.size += size
-    return block.arena.data + block.arena.size - size
 
 
 cdef inline Py_ssize_t index_at(const Column* column, const uint64_t* picks,

@@ -136,6 +136,8 @@ cdef Cursor open_cursor(object container, Role role):
         chunk = sequence_chunk(container)
     elif cnp.PyArray_CheckExact(container):
         chunk = array_chunk(container)
+    elif type(container) is Chunk:
+        chunk = <Chunk>container
     if chunk is not None and (role == KEYS or not holds_objects(&chunk.column)):
         cursor.length = chunk.column.length
         begin(cursor, chunk)

@@ -1,5 +1,6 @@
 """A table behind a lock: the base of all three sketches, and all there is to the plain one."""
 
+cimport cython
 cimport numpy as cnp
 from cpython.buffer cimport PyBuffer_FillInfo
 from libc.string cimport memcpy
@@ -36,7 +37,7 @@ cdef class Engine:
     def __dealloc__(self):
         table_free(&self.whole)
 
-    def _setup(self, size_t width, size_t depth, uint64_t seed, dtype, bint conservative):
+    def _setup(self, size_t width, size_t depth, uint64_t seed, *, dtype, bint conservative):
         if self.species != PLAIN:
             raise TypeError("only a plain sketch is set up this way")
         self.allocate(1, width, depth, seed, np.dtype(dtype).itemsize, conservative)
@@ -301,6 +302,8 @@ cdef class Engine:
         return np.frombuffer(Viewer(self), self.dtype).reshape(self.whole.depth, self.whole.width)
 
 
+@cython.internal
+@cython.no_gc_clear
 cdef class Viewer:
     """Lends a sketch's cells. While it lives, adds reach them at once."""
 

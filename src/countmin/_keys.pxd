@@ -2,18 +2,25 @@
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_CheckExact, PyBytes_GET_SIZE
 from cpython.long cimport PyLong_CheckExact
-from cpython.unicode cimport PyUnicode_CheckExact
+from cpython.unicode cimport PyUnicode_CheckExact, PyUnicode_KIND
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
+from libc.string cimport memcmp, memcpy
 
-from countmin._shims cimport digit_count, digits_of, likely
-from countmin.cmsketch_core cimport Pair, murmur_absorb, murmur_body, murmur_tail, murmur_word
+from countmin._shims cimport FREE_THREADED, digit_count, digits_of, likely
+from countmin.cmsketch_core cimport (
+    Pair, load_word, murmur_absorb, murmur_body, murmur_tail, murmur_word,
+)
 
 
 cdef extern from "Python.h":
     ctypedef struct PyASCIIObject:
         Py_ssize_t length
-    bint PyUnicode_IS_COMPACT_ASCII(object text)
+    ctypedef struct PyCompactUnicodeObject:
+        Py_ssize_t utf8_length
+        char* utf8
+    bint PyUnicode_IS_COMPACT(object text)
+    bint PyUnicode_IS_ASCII(object text)
     # Cannot fail on an int.
     long long as_long_long "PyLong_AsLongLongAndOverflow" (object number, int* overflow)
 
@@ -36,6 +43,7 @@ cdef enum Form:
 cdef enum:
     MAX_FLOAT_BYTES = 136  # a float that is a whole number is encoded as that integer
     LOCAL_BYTES = 512
+    SHORT_TEXT = (LOCAL_BYTES - 8) // 4  # characters that a new Buffer is sure to hold
 
 cdef struct Key:
     uint64_t hash
@@ -127,15 +135,28 @@ cdef inline bint read_plain_integer(object number, uint64_t seed, Key* key, Pair
     return True
 
 
-cdef inline bint read_plain_key(object item, uint64_t seed, Key* key, Pair* state) noexcept:
-    """Read an ASCII str, bytes or a 64-bit int in place, running no Python code."""
+cdef inline bint read_plain_key(object item, uint64_t seed, Key* key, Pair* state,
+                                uint8_t* scratch) noexcept:
+    """Read a str, bytes or a 64-bit int, if that takes no memory and runs no Python code.
+
+    `scratch` is a Buffer's data.
+    """
+    cdef PyCompactUnicodeObject* text = <PyCompactUnicodeObject*>item
     cdef const uint8_t* data
     cdef size_t size
-    cdef Form form
-    if likely(PyUnicode_CheckExact(item) and PyUnicode_IS_COMPACT_ASCII(item)):
+    cdef Form form = AS_STR
+    cdef bint preceded = True  # by the object's header, or the buffer's margin
+    if likely(PyUnicode_CheckExact(item) and PyUnicode_IS_COMPACT(item)):
         data = <const uint8_t*>(<PyASCIIObject*>item + 1)
         size = (<PyASCIIObject*>item).length
-        form = AS_STR
+        if likely(PyUnicode_IS_ASCII(item)):
+            pass
+        elif not FREE_THREADED and text.utf8:  # some other library has had it encoded
+            data, size, preceded = <const uint8_t*>text.utf8, text.utf8_length, False
+        elif size <= SHORT_TEXT:
+            data, size = scratch, write_utf8(text + 1, PyUnicode_KIND(item), size, scratch)
+        else:
+            return False
     elif PyLong_CheckExact(item):
         return read_plain_integer(item, seed, key, state)
     elif PyBytes_CheckExact(item):
@@ -144,5 +165,34 @@ cdef inline bint read_plain_key(object item, uint64_t seed, Key* key, Pair* stat
         form = AS_BYTES
     else:
         return False
-    state[0] = key_of_bytes(key, data, size, True, BYTES_KEY, form, seed)  # after its header
+    state[0] = key_of_bytes(key, data, size, preceded, BYTES_KEY, form, seed)
     return True
+
+
+# Keys of 16 to 64 bytes, such as most URLs, are copied and compared in four overlapping steps.
+# memcpy and memcmp would branch on the length, and guess wrong.
+
+cdef inline size_t step_start(size_t size, size_t step) noexcept nogil:
+    cdef size_t inset = (size - 16) * 11 >> 5 if step & 1 else 0  # a third of the way
+    return size - 16 - inset if step & 2 else inset
+
+
+cdef inline void copy_bytes(uint8_t* copy, const uint8_t* data, size_t size) noexcept nogil:
+    cdef size_t step
+    if 16 <= size <= 64:
+        for step in range(4):
+            memcpy(copy + step_start(size, step), data + step_start(size, step), 16)
+    else:
+        memcpy(copy, data, size)
+
+
+cdef inline bint same_bytes(const uint8_t* a, const uint8_t* b, size_t size) noexcept nogil:
+    cdef uint64_t difference = 0
+    cdef size_t step, start
+    if not 16 <= size <= 64:
+        return memcmp(a, b, size) == 0
+    for step in range(4):
+        start = step_start(size, step)
+        difference |= load_word(a + start) ^ load_word(b + start)
+        difference |= load_word(a + start + 8) ^ load_word(b + start + 8)
+    return not difference

@@ -5,6 +5,10 @@ from libc.stdint cimport int64_t, uint64_t, INT64_MIN
 cdef enum:
     NANOSECONDS = 1000000000
 
+# Nanoseconds in each unit that times are read in without conversion.
+cdef dict TICKS
+
+cdef object readable_times(object times)
 cdef uint64_t as_count(object count) except? 0
 cdef int64_t as_time(object moment) except? -1
 cdef object time_range_error(object moment)

@@ -14,7 +14,6 @@ cdef object EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 cdef object MICROSECOND = timedelta(microseconds=1)
 cdef object FLOATS = (float, np.floating)
 
-# Nanoseconds in the units that times are read in without conversion.
 TICKS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
@@ -45,7 +44,7 @@ cdef uint64_t as_count(object count) except? 0:
     return count
 
 
-def readable_times(times):
+cdef object readable_times(object times):
     """A datetime64 scalar or array, in one of the units of TICKS."""
     unit = np.datetime_data(times.dtype)[0]
     if unit not in TICKS:

@@ -14,8 +14,8 @@ from countmin._columns cimport (
 )
 from countmin._engine cimport catch_up
 from countmin._keys cimport (
-    Buffer, Key, buffer_free, buffer_init, key_extent, missing_key_error, read_any_key,
-    read_plain_key,
+    Buffer, Key, buffer_free, buffer_init, copy_bytes, key_extent, missing_key_error,
+    read_any_key, read_plain_key,
 )
 from countmin._lock cimport WITH_GIL, WITHOUT_GIL, lock_share
 from countmin._numbers cimport as_count, time_range_error
@@ -43,14 +43,14 @@ cdef inline bint keep(Block* block, size_t i, Key* key) noexcept:
         copy = block_claim(block, extent)
         if not copy:
             return False
-        memcpy(copy, key.data, extent)
+        copy_bytes(copy, key.data, extent)
         key.data = copy
     block.keys[i] = key[0]
     return True
 
 
 cdef inline size_t read_plain_keys(const char* pointers, Py_ssize_t stride, size_t i, size_t n,
-                                   Block* block, bint keeping) noexcept:
+                                   Block* block, bint keeping, uint8_t* scratch) noexcept:
     """Read from i up to the first key that needs more, and return its index."""
     cdef uint64_t seed = block.table.hashing.murmur_seed
     cdef const char* ahead = NULL
@@ -61,9 +61,9 @@ cdef inline size_t read_plain_keys(const char* pointers, Py_ssize_t stride, size
         if likely(i + LOOKAHEAD < n):
             memcpy(&ahead, pointers + <Py_ssize_t>(i + LOOKAHEAD) * stride, sizeof(ahead))
             prefetch(ahead + 8)  # its type
-            prefetch(ahead + 56)  # its text
+            prefetch(ahead + 64)  # its text
         memcpy(&item, pointers + <Py_ssize_t>i * stride, sizeof(item))
-        if not likely(item != NULL and read_plain_key(<object>item, seed, &key, &state)):
+        if not likely(item != NULL and read_plain_key(<object>item, seed, &key, &state, scratch)):
             break
         if keeping and not keep(block, i, &key):
             break
@@ -92,9 +92,9 @@ cdef int read_object_keys(const Column* column, Block* block, Buffer* scratch) e
         if <Py_ssize_t>block.size >= n:
             return 0
         if block.keys:
-            i = read_plain_keys(pointers, stride, block.size, n, block, True)
+            i = read_plain_keys(pointers, stride, block.size, n, block, True, scratch.data)
         else:
-            i = read_plain_keys(pointers, stride, block.size, n, block, False)
+            i = read_plain_keys(pointers, stride, block.size, n, block, False, scratch.data)
         block.size = i
         if <Py_ssize_t>i == n:
             return 0

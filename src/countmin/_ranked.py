@@ -37,7 +37,7 @@ def tracking_for(name: str, k: int, capacity: int | None) -> Tracking:
 
 def default_shape(k: int) -> tuple[int, int]:
     """A width and depth whose noise stays well under the k-th count of a skewed stream."""
-    return min(max(200 * k, 8192), 1 << 22), 4
+    return min(max(200 * k, 8192), 1 << 22), 3
 
 
 class Ranked(TrackingEngine, Sketch):

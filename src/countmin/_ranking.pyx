@@ -2,7 +2,6 @@
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy
 
 from countmin cimport COUNTMIN_NO_MEMORY, COUNTMIN_OK, COUNTMIN_OVERFLOW, countmin_status
 from countmin._candidates cimport (
@@ -11,7 +10,7 @@ from countmin._candidates cimport (
 )
 from countmin._columns cimport Block
 from countmin._engine cimport TOP_K, Engine
-from countmin._keys cimport Key, key_extent
+from countmin._keys cimport Key, copy_bytes, key_extent
 from countmin._lock cimport Hold, hold_end
 from countmin._tracking cimport Tracking
 from countmin.cmsketch_core cimport (
@@ -19,10 +18,10 @@ from countmin.cmsketch_core cimport (
 )
 
 cdef enum:
-    BYTES_PER_QUEUED_KEY = 32
+    BYTES_PER_QUEUED_KEY = 48
 
 # The keys of the single adds that wait in the table's queue. The candidates see them in a batch,
-# which more than halves their cost.
+# where the table's loads overlap and no branch waits on them.
 cdef struct Backlog:
     Candidates* top
     Key* keys
@@ -49,7 +48,8 @@ cdef inline bint enqueue(Backlog* backlog, const Key* key, uint64_t count) noexc
     cdef Key* waiting = &backlog.keys[backlog.top.table.queued]
     waiting[0] = key[0]
     if extent:
-        waiting.data = <uint8_t*>memcpy(backlog.text + backlog.text_size, key.data, extent)
+        waiting.data = backlog.text + backlog.text_size
+        copy_bytes(backlog.text + backlog.text_size, key.data, extent)
         backlog.text_size += extent
     table_add(backlog.top.table, key.hash, count)
     return True
@@ -64,7 +64,7 @@ cdef class Ranking(Tracking):
     def __dealloc__(self):
         free(self.backlog.keys)
 
-    def _setup(self, size_t width, size_t depth, uint64_t seed, size_t k, size_t capacity):
+    def _setup(self, size_t width, size_t depth, uint64_t seed, *, size_t k, size_t capacity):
         if not capacity:
             raise ValueError("a TopK needs room for candidates")
         self.allocate(1, width, depth, seed, 8, False)

@@ -71,7 +71,7 @@ cdef class Ring(Tracking):
                 table_free(&self.tables[i])
             free(self.tables)
 
-    def _setup(self, size_t width, size_t depth, uint64_t seed, int64_t window, int64_t buckets,
+    def _setup(self, size_t width, size_t depth, uint64_t seed, *, int64_t window, int64_t buckets,
                size_t k, size_t capacity, clock, bint drops_late, int64_t max_jump):
         cdef size_t i, slots = buckets + 2
         if not 0 < buckets <= min(BUCKETS_LIMIT, window):

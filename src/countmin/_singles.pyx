@@ -9,7 +9,7 @@ from countmin._lock cimport lock_leave
 cdef inline int encode(Engine engine, object item, Key* key, Buffer* scratch) except -1:
     cdef uint64_t seed = engine.hashing.murmur_seed
     cdef Pair state
-    if not likely(read_plain_key(item, seed, key, &state)):
+    if not likely(read_plain_key(item, seed, key, &state, scratch.data)):
         if not read_any_key(item, seed, key, &state, scratch):
             raise missing_key_error(item)
     key.hash = murmur_finish(state)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from countmin._counting import with_own_methods
 from countmin._format import Kind, Stored, StoredTable
 from countmin._ranked import Ranked, default_shape, tracking_for
-from countmin._sizing import table_shape
 from countmin._ranking import Ranking
+from countmin._sizing import table_shape
 
 if TYPE_CHECKING:
     from typing_extensions import Self

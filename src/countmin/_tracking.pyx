@@ -131,20 +131,20 @@ cdef class Tracking(Counting):
         catch_up(self)
         return self.export_candidates(self.parts, self.part_count, limit)
 
-    def _hard_bounds(self, item):
+    def _hard_bounds(self, key):
         """A key's (lower, estimate)."""
         cdef Buffer scratch
-        cdef Key key
+        cdef Key encoded
         cdef uint64_t lower = 0, estimate
         cdef bint locked
         if not self.keeps_keys:
-            return Counting._hard_bounds(self, item)
+            return Counting._hard_bounds(self, key)
         catch_up(self)
         buffer_init(&scratch)
         try:
-            require_key(self, item, &key, &scratch)
+            require_key(self, key, &encoded, &scratch)
             locked = enter(self)
-            estimate = candidates_estimate(self.parts, self.part_count, &key, &lower)
+            estimate = candidates_estimate(self.parts, self.part_count, &encoded, &lower)
             lock_leave(&self.lock, locked)
         finally:
             buffer_free(&scratch)

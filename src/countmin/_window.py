@@ -104,7 +104,7 @@ class WindowedSketch(Ring, Ranked):
 
     @property
     def now(self) -> float | None:
-        """The present in epoch seconds, or None before the first event of a window with no clock."""
+        """The present in epoch seconds, or None if there is no clock and no event yet."""
         now = self._times()[0]
         return None if now == NO_TIME else now / SECOND
 

@@ -1,0 +1,1 @@
+MAX_TUPLE_NESTING: int
