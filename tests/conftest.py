@@ -1,0 +1,14 @@
+import pytest
+
+from countmin import cmsketch_core
+
+pytest.register_assert_rewrite("helpers")
+
+
+@pytest.fixture(params=cmsketch_core.available_kernels())
+def kernels(request):
+    """Runs a test once for each instruction set that this machine has."""
+    default = cmsketch_core.active_kernels()
+    cmsketch_core.use_kernels(request.param)
+    yield
+    cmsketch_core.use_kernels(default)

@@ -1,0 +1,187 @@
+"""The promises, against exact counts."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from helpers import DTYPES, MAX, each_class, each_stream, filled, stopped, stream
+
+from countmin import CountMinSketch, TopK, WindowedSketch, _noise
+
+MODES = [{}, {"conservative": True}, {"dtype": "uint8"}, {"dtype": "uint16", "conservative": True}]
+
+
+def exact(keys):
+    """The distinct keys and as many unseen ones, with their counts."""
+    distinct, counts = np.unique(keys, return_counts=True)
+    return np.append(distinct, 10**12 + np.arange(len(distinct))), np.append(counts, 0 * counts)
+
+
+def allowed(chance, trials):
+    return chance * trials + 4 * math.sqrt(chance * trials)
+
+
+@each_stream
+@pytest.mark.parametrize(("epsilon", "delta"), [(0.01, 0.3), (0.01, 0.01), (0.001, 0.001)])
+@pytest.mark.parametrize("conservative", [False, True])
+def test_the_epsilon_delta_promise(shape, epsilon, delta, conservative):
+    keys = stream(shape, 200_000)
+    sketch = CountMinSketch(keys, epsilon=epsilon, delta=delta, conservative=conservative)
+    distinct, counts = exact(keys)
+    errors = sketch.estimate_many(distinct).astype(int) - counts
+    assert errors.min() >= 0
+    assert np.mean(errors > epsilon * len(keys)) <= delta
+
+
+@each_stream
+@pytest.mark.parametrize("mode", MODES, ids=str)
+@pytest.mark.parametrize("history", ["one pass", "merged", "decayed", "decayed often"])
+def test_bounds_cover_the_truth_at_their_confidence(shape, mode, history):
+    keys = stream(shape, 200_000, seed=1)
+    distinct, counts = exact(keys)
+    shards = np.array_split(keys, 8 if history == "merged" else 1)
+    sketch = sum(CountMinSketch(shard, width=1000, depth=4, **mode) for shard in shards)
+    counts = np.minimum(counts, min(np.iinfo(sketch.dtype).max, len(keys)))
+    for _ in range({"decayed": 1, "decayed often": 12}.get(history, 0)):
+        sketch.decay(0.7)
+        counts = counts * 7 // 10
+    errors = sketch.estimate_many(distinct).astype(int) - counts
+    assert errors.min() >= 0
+    for confidence in (0.5, 0.9, 0.999, None):
+        bound = sketch.error_bound(confidence)
+        chance = sketch.delta if confidence is None else 1 - confidence
+        assert np.sum(errors > bound) <= allowed(chance, len(errors))
+        estimate = sketch[distinct[1]]
+        assert sketch.bounds(distinct[1], confidence) == (max(0, estimate - bound), estimate)
+
+
+@each_stream
+@pytest.mark.parametrize("top", [None, 10])
+def test_bounds_of_windows_and_their_snapshots(shape, top):
+    keys = stream(shape, 100_000)
+    window = WindowedSketch(10, 10, top, clock=None, width=500, depth=3)
+    window.update(keys, at=np.arange(len(keys)) / 5000)
+    distinct, counts = (values[::11].tolist() for values in exact(keys[45_000:]))
+    for sketch in (window, window.snapshot()):
+        lower, upper = np.array([sketch.bounds(key, 0.9) for key in distinct]).T
+        assert (upper >= counts).all()
+        assert np.sum(lower > counts) <= allowed(0.1, len(counts))
+
+
+def test_the_bound_is_the_cells_quantile_and_far_tighter_than_the_promise():
+    sketch = CountMinSketch(stream("skewed", 500_000))
+    quantile = np.quantile(sketch.table, 1 - 0.01 ** (1 / 7), method="inverted_cdf")
+    assert sketch.error_bound(0.99) == quantile
+    assert sketch.error_bound() < sketch.epsilon * sketch.total() / 2.5
+
+
+def test_the_bound_allows_for_rounding():
+    # Two keys share the cell. Each floors to 0, but their sum floors to 1.
+    sketch = CountMinSketch(["a", "b"], width=1)
+    sketch.decay(0.5)
+    assert sketch.bounds("a") == (0, 1)
+    assert CountMinSketch.from_bytes(sketch.to_bytes()).error_bound() == 2
+
+
+@each_class
+def test_bounds_in_a_loop_seldom_rescan_and_stay_valid(new, monkeypatch):
+    sketch, scans, scan = (
+        filled(new(width=2719, depth=7), stream("uniform", 50_000)),
+        [],
+        _noise._scan,
+    )
+    monkeypatch.setattr(_noise, "_scan", lambda *given: scans.append(1) or scan(*given))
+    for key in range(1000):
+        sketch.bounds(key)
+        sketch.bounds(key, 0.9)
+    assert len(scans) == 2
+    for key in range(300):
+        sketch.add(key, 10**6)
+        quantile = np.quantile(sketch.table, 1 - 1 / math.e, method="inverted_cdf")
+        assert quantile <= sketch.error_bound() <= quantile + 1
+    assert len(scans) < 10
+    sketch.clear()
+    assert sketch.error_bound() == 0
+
+
+@pytest.mark.parametrize("confidence", [0, 1, -1, 99, float("nan"), "0.9"])
+def test_bad_confidence(confidence):
+    with pytest.raises((TypeError, ValueError), match="confidence must"):
+        CountMinSketch().bounds("a", confidence)
+
+
+def test_conservative_adds_are_closer_and_merge_safely():
+    keys = stream("skewed", 100_000)
+    distinct, counts = exact(keys)
+    plain, careful = (
+        CountMinSketch(keys, width=500, conservative=mode).estimate_many(distinct).astype(int)
+        for mode in (False, True)
+    )
+    assert (careful <= plain).all()
+    assert (careful - counts).mean() < 0.7 * (plain - counts).mean()
+    assert sum(CountMinSketch({"a": 100}, conservative=True) for _ in "12")["a"] == 200
+
+
+@pytest.mark.parametrize("conservative", [False, True])
+@pytest.mark.parametrize("dtype", DTYPES[:3])
+def test_narrow_cells_cap_and_say_so_until_cleared(dtype, conservative):
+    most = int(np.iinfo(dtype).max)
+    for overfill in (lambda s: s.add("a"), lambda s: s.update(["a"] * 99), lambda s: s.merge(s)):
+        sketch = CountMinSketch({"a": most}, dtype=dtype, conservative=conservative)
+        assert not sketch.saturated
+        overfill(sketch)
+        assert (sketch.saturated, sketch["a"]) == (True, most)
+        assert sketch.total() > most
+        sketch.decay(0)
+        assert CountMinSketch.from_bytes(sketch.copy().to_bytes()).saturated
+        sketch.clear()
+        assert not sketch.saturated
+
+
+@pytest.mark.parametrize("new", [CountMinSketch, lambda counts: TopK(1, counts)])
+@pytest.mark.parametrize(
+    ("factor", "ratio"),
+    [
+        *((factor, Fraction(factor)) for factor in (0, 1, 0.5, 1 - 2**-53, 1e-300, math.exp(-1))),
+        (0.3, Fraction(3, 10)),
+        (1 / 3, Fraction(1, 3)),
+        (np.float32(0.25), Fraction(1, 4)),
+        (Fraction(MAX - 1, MAX), Fraction(MAX - 1, MAX)),
+    ],
+)
+def test_decay_is_exact(new, factor, ratio):
+    for count in (1, 3, 10, 2**53 + 1, 10**19, MAX):
+        sketch = new({"a": count})
+        sketch.decay(factor)
+        assert sketch["a"] == sketch.total() == math.floor(count * ratio)
+
+
+@pytest.mark.parametrize("factor", [-0.1, 1.1, float("nan"), "0.5", None, Fraction(1, 3**50)])
+def test_bad_decay(factor):
+    with pytest.raises((TypeError, ValueError), match="decay factor"):
+        CountMinSketch().decay(factor)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_inner_product(dtype):
+    first, second = (stream("uniform", 4000, seed) for seed in (1, 2))
+    a, b = (CountMinSketch(keys, dtype=dtype) for keys in (first, second))
+    truth = int(np.bincount(first, minlength=1000) @ np.bincount(second, minlength=1000))
+    assert a.inner_product(b) == min((a.table.astype(int) * b.table.astype(int)).sum(axis=1))
+    assert truth <= a.inner_product(b) <= truth + a.epsilon * 4000**2
+
+
+def test_inner_product_is_exact_past_64_bits_and_refuses_to_undercount():
+    huge = CountMinSketch({"a": 2**63, "b": 2**63 - 1})
+    assert huge.inner_product(huge) == 2**126 + (2**63 - 1) ** 2
+    careful, capped = CountMinSketch(conservative=True), CountMinSketch({1: 256}, dtype="uint8")
+    for a, b, cause in [
+        (careful, careful, "conservative"),
+        (huge, careful, "conservative"),
+        (CountMinSketch(dtype="uint8"), capped, "saturated"),
+        (huge, CountMinSketch(seed=1), "seed"),
+        (huge, WindowedSketch(clock=stopped), "class"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            a.inner_product(b)

@@ -1,0 +1,168 @@
+"""A NumPy array gives what the equivalent list gives."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from helpers import each_class, filled, one_by_one, python
+from numpy.dtypes import StringDType
+
+from countmin import CountMinSketch, TopK
+
+TEXT = ["", "ab", "a\0b", "é", "日本語", "😀x", "x" * 16, "long " * 30, "ab"]
+NUMBER_TYPES = "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 g >i2 >i8 >u4 >f2 >f8 >g"
+
+
+def sample(dtype):
+    dtype = np.dtype(dtype)
+    if dtype.kind in "iu":
+        values = [np.iinfo(dtype).min, np.iinfo(dtype).max, 0, 7, 7, 100]
+    elif dtype.kind == "f":
+        top = float(min(np.finfo(dtype).max, np.finfo(float).max))
+        values = [0.0, -0.0, 7, -1.5, 6e-8, np.inf, -np.inf, top, -top, top / 2]
+    elif dtype.kind in "SV":
+        values = [text.encode() for text in TEXT]
+    else:
+        values = [True, False, True] if dtype.kind == "b" else TEXT
+    return np.array(values * 700, dtype)
+
+
+@pytest.mark.usefixtures("kernels")
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        *NUMBER_TYPES.split(),
+        "S2",
+        "S8",
+        "S200",
+        "U3",
+        "U200",
+        ">U8",
+        "V4",
+        "V40",
+        "O",
+        StringDType(),
+    ],
+    ids=str,
+)
+def test_every_dtype_in_every_stride(dtype):
+    whole = sample(dtype)
+    for keys in (whole, whole[::-3], whole[:5], whole[:0], np.broadcast_to(whole[1:2], 50)):
+        items = keys.astype(float).tolist() if keys.dtype.kind == "f" else keys.tolist()
+        expected = one_by_one(TopK(20), items)
+        assert TopK(20, keys).to_bytes() == expected.to_bytes()
+        assert CountMinSketch(keys) == CountMinSketch(items)
+        assert expected.estimate_many(keys).tolist() == [expected[key] for key in items]
+
+
+def test_padding_is_no_part_of_a_key_except_in_void_arrays():
+    for dtype in ("S8", "U8", StringDType(), object):
+        assert CountMinSketch(np.array(["ab"], dtype))["ab"] == 1
+    sketch = CountMinSketch(np.array([b"\x0a\0\0\0"], "V4"))
+    assert (sketch[b"\x0a\0\0\0"], sketch[b"\x0a"]) == (1, 0)
+
+
+def test_unaligned_fields_and_whole_records():
+    records = np.array([(1, 7, "é", 2.0)] * 100, "u1,i8,U2,f8")
+    assert filled(CountMinSketch(), records["f1"], records["f3"])[7] == 200
+    assert CountMinSketch(records["f2"])["é"] == 100
+    assert CountMinSketch(records)[1, 7, "é", 2] == 100
+
+
+@pytest.mark.parametrize("dtype", NUMBER_TYPES.split())
+def test_counts_of_every_dtype(dtype):
+    counts = (np.arange(10_000) % 100).astype(dtype)[::2]
+    expected = one_by_one(CountMinSketch(), range(5000), [int(count) for count in counts])
+    assert filled(CountMinSketch(), np.arange(5000), counts) == expected
+
+
+@each_class
+@pytest.mark.parametrize(
+    "keys",
+    [
+        np.array([1.0, np.nan, 2.0]),
+        np.array([1, np.nan, 2], "f2"),
+        np.array([1, np.nan, 2], "g"),
+        np.array([1, None, 2], object),
+        np.array(["1", np.nan, "2"], object),
+        np.array(["1", None, "2"], StringDType(na_object=None)),
+        np.array(["1", np.nan, "2"], StringDType(na_object=np.nan)),
+        np.ma.array([1, 1, 2], mask=[0, 1, 0]),
+        np.ma.array(["1", "1", "2"], object, mask=[0, 1, 0]),
+        np.ma.array([(1, 2), (1, 2), (3, 4)], "i4,i4", mask=[(0, 0), (1, 1), (0, 0)]),
+    ],
+    ids=lambda keys: str(keys.dtype),
+)
+def test_missing_values_are_skipped_and_estimate_as_zero(new, keys):
+    keys = keys[np.arange(6000) % 3]
+    sketch = filled(new(width=1), keys, np.arange(6000) % 3 + 1)
+    assert sketch.total() == 8000
+    estimates = sketch.estimate_many(keys)
+    assert not estimates[1::3].any()
+    assert estimates[::3].all()
+    assert filled(new(), keys) == filled(new(), np.asarray(keys[:3:2]).tolist() * 2000)
+
+
+def test_a_string_that_stands_for_na_is_that_string():
+    assert CountMinSketch(np.array(["NA", "b"], StringDType(na_object="NA")))["NA"] == 1
+
+
+@pytest.mark.parametrize(
+    ("keys", "advice"),
+    [
+        (np.zeros((2, 2)), "ravel"),
+        (np.array(5), "add"),
+        (np.ma.zeros((2, 2)), "ravel"),
+        (np.zeros(2, complex), "complex128"),
+        (np.zeros(2, "m8[s]"), "timedelta64"),
+        (np.zeros(2, "M8[s]"), "timestamps are not keys"),
+        (np.zeros(2, "M8[D]"), "timestamps are not keys"),
+    ],
+)
+def test_arrays_that_hold_no_keys(keys, advice):
+    with pytest.raises((TypeError, ValueError), match=advice):
+        CountMinSketch(keys)
+
+
+def test_keys_longer_than_the_scratch_space():
+    keys = ["a", "é" * 100_000, "b", "c" * 200_000, "é" * 100_000] * 12
+    for container in (list, np.array, lambda keys: np.array(keys, StringDType())):
+        assert TopK(4, container(keys)).to_bytes() == one_by_one(TopK(4), keys).to_bytes()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: (np.arange(n).astype(">i4"), np.ones(n, ">f8")),
+        lambda n: (np.ma.array(np.arange(n), mask=np.arange(n) % 2), [1] * n),
+        lambda n: (np.zeros(n, "i4,i4"), None),
+        lambda n: ([f"é{i}" for i in range(n)], iter([1] * n)),
+    ],
+)
+def test_python_allocates_under_a_mebibyte_however_long_the_input(make):
+    sketch, inputs = CountMinSketch(), make(300_000)
+    tracemalloc.start()
+    try:
+        sketch.update(*inputs)
+        assert tracemalloc.get_traced_memory()[1] < 700_000  # C takes at most 340,000 more
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_process_does_not_grow_with_the_input():
+    pytest.importorskip("resource")
+    program = """if True:
+        import resource, sys, numpy as np, countmin
+        def peak():
+            scale = 1 if sys.platform == "darwin" else 1024
+            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * scale
+        def count(n):
+            for sketch in countmin.CountMinSketch(), countmin.TopK(5):
+                sketch.update(np.broadcast_to(np.array("é" * 50), n), np.broadcast_to(2.0, n))
+                sketch.update(f"a new key that is long enough to allocate {i}" for i in range(n))
+        count(20_000)
+        before = peak()
+        count(600_000)
+        print(peak() - before)
+    """
+    assert int(python("-c", program).stdout) < 2**20

@@ -1,0 +1,203 @@
+import errno
+import os
+import random
+import stat
+import struct
+import sys
+import tracemalloc
+from pathlib import Path
+
+import model
+import numpy as np
+import pytest
+from helpers import ODD_KEYS, each_class, filled, one_by_one, python
+
+import countmin
+from countmin import CountMinSketch, SketchFormatError, TopK, WindowedSketch
+
+GOLDEN = Path(__file__).parent / "golden"
+GOLDEN_KEYS = [key for key in ODD_KEYS if not isinstance(key, str) or len(key) < 100]
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files")
+
+
+def golden_sketches():
+    """What the files in golden/ hold. Released files never change: add new ones."""
+    counts = [3**i % 1000 + 1 for i in range(len(GOLDEN_KEYS))]
+    times = [1_700_000_000 + 1.75 * i for i in range(len(GOLDEN_KEYS))]
+    shape = {"width": 31, "depth": 3, "seed": 2**63 + 5}
+    narrow = filled(CountMinSketch(**shape, dtype="uint8", conservative=True), GOLDEN_KEYS, counts)
+    narrow.decay(0.75)
+    window = WindowedSketch(60, 7, top=2, capacity=3, clock=None, late="drop", **shape)
+    window.update(GOLDEN_KEYS, counts, at=times)
+    window.add("late", 4, at=0)
+    return {
+        "plain": filled(CountMinSketch(**shape), GOLDEN_KEYS, [count << 40 for count in counts]),
+        "narrow": narrow,
+        "topk": filled(TopK(5, capacity=40, **shape), GOLDEN_KEYS, counts),
+        "window": filled(WindowedSketch(30, 3, clock=None, **shape), GOLDEN_KEYS, counts, times),
+        "hot-window": window,
+    }
+
+
+@pytest.mark.usefixtures("kernels")
+@pytest.mark.parametrize("name", golden_sketches())
+def test_golden_files(name):
+    path, sketch = GOLDEN / f"1-{name}.cms", golden_sketches()[name]
+    loaded = countmin.load(path)
+    assert (loaded, loaded.metadata) == (sketch, {"name": name})
+    assert sketch.to_bytes({"name": name}) == loaded.to_bytes({"name": name}) == path.read_bytes()
+    estimate = model.read_estimator(path.read_bytes())
+    assert [loaded[key] for key in ODD_KEYS] == [estimate(key) for key in ODD_KEYS]
+
+
+def test_the_model_writes_metadata_as_we_do():
+    ours, theirs = CountMinSketch(["a"], width=5, depth=2), one_by_one(model.Model(5, 2), ["a"])
+    assert ours.to_bytes({"é": [1, None]}) == theirs.to_bytes({"é": [1, None]})
+
+
+@pytest.mark.parametrize("size", [1, 2, 4, 8])
+def test_cells_are_stored_at_the_narrowest_width(size):
+    for count in (256 ** (size // 2), 256**size - 1):
+        data = CountMinSketch({"a": count}).to_bytes()
+        assert len(data) == 68 + 2719 * 7 * size
+        for buffer in (data, bytearray(data), memoryview(data), np.frombuffer(data, "u1")):
+            assert CountMinSketch.from_bytes(buffer)["a"] == count
+
+
+@each_class
+def test_every_cut_and_every_flipped_bit_is_refused(new):
+    sketch = filled(new(width=3, depth=2), ["a", ("b", 1)])
+    data = sketch.to_bytes({"offset": 1})
+    damaged = [data[:length] for length in range(len(data))] + [data + b"\0"]
+    number = int.from_bytes(data, "little")
+    damaged += [(number ^ 1 << bit).to_bytes(len(data), "little") for bit in range(8 * len(data))]
+    for bad in damaged:
+        with pytest.raises(SketchFormatError):
+            type(sketch).from_bytes(bad)
+
+
+@pytest.mark.parametrize("name", ["narrow", "topk", "hot-window"])
+def test_altered_data_with_a_good_checksum_is_refused_or_sound(name):
+    sketch, chance = golden_sketches()[name], random.Random(name)
+    data, refused = sketch.to_bytes({"a": 1})[:-4], 0
+    for attempt in range(1500):
+        bad = bytearray(data)
+        place = chance.randrange(24, min(120, len(bad)) if attempt % 2 else len(bad))
+        bad[place] = chance.choice([0, 1, 2, 0x7F, 0x80, 0xFF, chance.randrange(256)])
+        try:
+            loaded = type(sketch).from_bytes(model.sealed(bytes(bad)))
+        except SketchFormatError:
+            refused += 1
+            continue
+        assert loaded.table.max() <= loaded.total()
+        assert type(loaded).from_bytes(loaded.to_bytes()) == loaded
+        assert all(hot.lower <= hot.estimate for hot in getattr(loaded, "ranking", list)())
+    assert refused > 100
+
+
+def altered(data, offset, layout, value):
+    body = bytearray(data[:-4])
+    struct.pack_into(layout, body, offset, value)
+    return model.sealed(bytes(body))
+
+
+def test_messages_name_the_fault(tmp_path):
+    data = CountMinSketch({"a": 2**63}, width=2, depth=1).to_bytes()
+    wrapping = altered(altered(altered(data, 64, "<Q", 2**63), 72, "<Q", 2**63), 40, "<Q", 0)
+    for bad, fault in [
+        (b"GET /index.html", "not a countmin sketch"),
+        (b"", "cut short"),
+        (data[:-1], "cut short"),
+        (data + b"\n", "extra bytes"),
+        (data[:-1] + b"?", "checksum"),
+        (altered(data, 8, "<I", 2), "version 2.*newer countmin"),
+        (altered(data, 40, "<Q", 2**63 - 1), "inconsistent: its total"),
+        (wrapping, "inconsistent: its total"),
+    ]:
+        (tmp_path / "bad").write_bytes(bad)
+        with pytest.raises(SketchFormatError, match=fault):
+            countmin.load(tmp_path / "bad")
+    with pytest.raises(SketchFormatError, match="stored CountMinSketch, not a TopK"):
+        TopK.from_bytes(data)
+
+
+def test_loading_allocates_in_proportion_to_the_data():
+    honest = WindowedSketch(buckets=1, width=50_000, clock=None).to_bytes()
+    tracemalloc.start()
+    try:
+        for offset in (28, 88):  # the width, and the number of buckets
+            with pytest.raises(SketchFormatError):
+                WindowedSketch.from_bytes(altered(honest, offset, "<I", 2**31))
+        assert tracemalloc.get_traced_memory()[1] < 5 * len(honest)  # altering makes copies
+        WindowedSketch.from_bytes(honest)
+        assert tracemalloc.get_traced_memory()[1] < 11 * len(honest)
+    finally:
+        tracemalloc.stop()
+
+
+@each_class
+def test_save_and_load_with_metadata(new, tmp_path):
+    sketch, path = filled(new(), ["a"]), tmp_path / "sketch.cms"
+    options = {"clock": sketch._clock} if isinstance(sketch, WindowedSketch) else {}
+    sketch.save(path, metadata={"offset": np.int64(9000), "files": ["é\udc80"], "big": 2**80})
+    loaded = countmin.load(str(path), **options)
+    assert (type(loaded), loaded) == (type(sketch), sketch)
+    assert loaded.metadata == {"offset": 9000, "files": ["é\udc80"], "big": 2**80}
+    loaded.save(path)  # a stale resume point must not travel with newer counts
+    assert countmin.load(path).metadata == {}
+    assert os.listdir(tmp_path) == ["sketch.cms"]
+
+
+def test_metadata_that_would_not_come_back_is_refused(tmp_path):
+    cycle = {}
+    cycle["a"] = cycle
+    for metadata, cause in [
+        ({0: 123}, "keys must be strings"),
+        ({"a": (1, 2)}, "tuple"),
+        ({"a": b""}, "bytes"),
+        ({"a": float("nan")}, "JSON"),
+        ({"a": "x" * 2**20}, "1 MiB"),
+        (cycle, "at most 32"),
+        ([1], "must be a dict"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=cause):
+            CountMinSketch().save(tmp_path / "sketch.cms", metadata)
+    assert not os.listdir(tmp_path)
+
+
+def test_a_full_disk_leaves_the_old_file_whole(tmp_path, monkeypatch):
+    path = tmp_path / "sketch.cms"
+    CountMinSketch(["old"]).save(path)
+
+    def full(_descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"No space.*sketch\.cms"):
+        CountMinSketch(["new"]).save(path)
+    assert countmin.load(path)["old"] == 1
+    assert os.listdir(tmp_path) == ["sketch.cms"]
+
+
+def test_a_crash_leaves_the_old_file_whole(tmp_path):
+    path = tmp_path / "sketch.cms"
+    CountMinSketch(["old"]).save(path)
+    program = "import countmin, os, sys; os.fsync = lambda _: os._exit(9); "
+    program += "countmin.CountMinSketch(['new']).save(sys.argv[1])"
+    assert python("-c", program, path, check=False).returncode == 9
+    assert countmin.load(path)["old"] == 1
+
+
+@posix_only
+def test_save_keeps_permissions_links_and_pipes(tmp_path):
+    target, link, pipe = tmp_path / "target", tmp_path / "link", tmp_path / "pipe"
+    target.touch(0o600)
+    link.symlink_to(target)
+    sketch = CountMinSketch(["a"], width=5)
+    sketch.save(link)
+    assert link.is_symlink()
+    assert (stat.S_IMODE(target.stat().st_mode), countmin.load(target)) == (0o600, sketch)
+    os.mkfifo(pipe)
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        sketch.save(pipe)
+        assert reader.read() == sketch.to_bytes()
