@@ -1,0 +1,166 @@
+"""The real engines, started here on loopback."""
+
+import os
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from helpers import check_guarantees, filled, stream
+
+from countmin import CountMinSketch, TopK, WindowedSketch
+
+KEYS = stream("skewed", 60_000)
+WORDS = [f"w{key}" for key in KEYS.tolist()]
+TRUTH = Counter(WORDS)
+# This TopK has room for every key, so even its candidates do not depend on the partitions.
+LIKES = [
+    CountMinSketch,
+    lambda: CountMinSketch(dtype="uint8", seed=3),
+    lambda: TopK(5, capacity=10**5),
+]
+each_like = pytest.mark.parametrize("new", LIKES, ids=["plain", "narrow", "topk"])
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
+    with (
+        distributed.LocalCluster(**options, processes=True, dashboard_address=None) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.mark.usefixtures("client")
+class TestDask:
+    @each_like
+    def test_bags_arrays_and_series(self, new):
+        import dask.array
+        import dask.bag
+        import dask.dataframe
+        import pandas as pd
+
+        from countmin.dask import aggregate
+
+        like = filled(new(), ["not counted"])
+        before = like.to_bytes()
+        series = dask.dataframe.from_pandas(pd.Series([*WORDS, None], name="word"), npartitions=9)
+        for collection, keys in [
+            (dask.bag.from_sequence(WORDS, npartitions=3).filter(bool), WORDS),
+            (dask.array.from_array(KEYS, chunks=900), KEYS),
+            (series, WORDS),
+            (series.to_frame(), WORDS),
+            (dask.bag.from_sequence([]), []),
+        ]:
+            assert aggregate(collection, like=like).to_bytes() == filled(new(), keys).to_bytes()
+        assert like.to_bytes() == before
+
+    def test_a_small_topk_keeps_its_guarantees_and_is_repeatable(self):
+        import dask.bag
+
+        from countmin.dask import aggregate
+
+        bag = dask.bag.from_sequence(WORDS, npartitions=20)
+        result = aggregate(bag, like=TopK(5))
+        check_guarantees(result, TRUTH)
+        assert result.to_bytes() == aggregate(bag, like=TopK(5), scheduler="sync").to_bytes()
+
+    @each_like
+    def test_a_killed_worker_changes_nothing(self, new, client, tmp_path):
+        import dask.array
+
+        from countmin.dask import aggregate
+
+        marker = tmp_path / "killed"
+
+        def die_once(block, block_id=None):
+            if block_id == (13,) and not marker.exists():
+                marker.touch()
+                os._exit(1)
+            return block
+
+        client.wait_for_workers(2)
+        keys = dask.array.from_array(KEYS, chunks=3000).map_blocks(die_once, meta=KEYS[:0])
+        assert aggregate(keys, like=new()).to_bytes() == filled(new(), KEYS).to_bytes()
+        assert marker.exists()
+
+    def test_bad_arguments(self):
+        import dask.array
+        import dask.dataframe
+        import pandas as pd
+
+        from countmin.dask import aggregate
+
+        frame = dask.dataframe.from_pandas(pd.DataFrame({"a": [1], "b": [2]}), npartitions=1)
+        for collection, like, advice in [
+            (frame, CountMinSketch(), "one column"),
+            (dask.array.zeros((2, 2)), CountMinSketch(), "ravel"),
+            ([1], CountMinSketch(), "Dask bag"),
+            (frame["a"], WindowedSketch(), "like must be"),
+        ]:
+            with pytest.raises((TypeError, ValueError), match=advice):
+                aggregate(collection, like=like)
+
+
+@pytest.fixture(scope="module")
+def spark():
+    sql = pytest.importorskip("pyspark.sql")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        builder = sql.SparkSession.builder.master("local[2,2]")  # two cores, two tries
+        with builder.config(map={"spark.ui.enabled": False}).getOrCreate() as session:
+            yield session
+
+
+@pytest.fixture(scope="module")
+def frame(spark):
+    import pyarrow as pa
+
+    table = pa.table({"word": [*WORDS, None], "number": pa.array([*KEYS, None], pa.int32())})
+    return spark.createDataFrame(table).repartition(4).cache()
+
+
+class TestSpark:
+    @each_like
+    def test_columns(self, new, frame):
+        from countmin.spark import aggregate
+
+        like = filled(new(), ["not counted"])
+        assert aggregate(frame, "word", like=like).to_bytes() == filled(new(), WORDS).to_bytes()
+        assert (
+            aggregate(frame, frame.number, like=like).to_bytes() == filled(new(), KEYS).to_bytes()
+        )
+        assert like == filled(new(), ["not counted"])
+
+    def test_many_partitions_and_none(self, frame):
+        from countmin.spark import aggregate
+
+        check_guarantees(aggregate(frame.repartition(35), "word", like=TopK(5)), TRUTH)
+        assert aggregate(frame.where("false"), "word", like=TopK(5)) == TopK(5)
+
+    @each_like
+    def test_a_retried_task_counts_once(self, new, frame, tmp_path):
+        from pyspark import TaskContext
+
+        from countmin.spark import aggregate
+
+        marker = str(tmp_path / "failed")
+
+        def fail_once(batches):
+            yield from batches
+            if TaskContext.get().partitionId() == 2 and not TaskContext.get().attemptNumber():
+                Path(marker).touch()
+                raise RuntimeError("this task fails after handing over its rows")
+
+        flaky = frame.mapInArrow(fail_once, frame.schema)
+        assert aggregate(flaky, "word", like=new()).to_bytes() == filled(new(), WORDS).to_bytes()
+        assert Path(marker).exists()
+
+    def test_a_column_that_holds_no_keys(self, spark):
+        from countmin.spark import aggregate
+
+        with pytest.raises(TypeError, match="not date: cast it"):
+            aggregate(spark.sql("select current_date() as day"), "day", like=CountMinSketch())
