@@ -1,0 +1,274 @@
+"""Checks from Linux x86-64 as much of every platform as can be checked there.
+
+    python run.py platforms [CHECK...]
+
+`wheel` and `installs` need nothing more. The rest need micromamba and these Debian packages:
+clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-mingw-w64-x86-64 qemu-user wine wine64
+"""
+
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+
+ROOT = Path(__file__).resolve().parent.parent
+TOOLS = Path(tempfile.gettempdir(), "countmin-platforms")  # downloads, kept between runs
+SETUP = runpy.run_path(str(ROOT / "setup.py"))
+SUITE = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "-rfE", ROOT / "tests"]
+TEST_CORE = ["--group", f"{ROOT}/pyproject.toml:test-core"]
+CROSS_PYTHON = "3.12"
+
+
+def run(*command, cwd=None, capture=False, **environment):
+    done = subprocess.run(
+        [str(part) for part in command],
+        cwd=cwd or scratch(),
+        env={**os.environ, **{name: str(value) for name, value in environment.items()}},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE if capture else None,
+        text=True,
+        check=True,
+        timeout=3600,
+    )
+    return done.stdout
+
+
+@cache
+def scratch_folder():
+    return tempfile.TemporaryDirectory(prefix="countmin-")
+
+
+def scratch(*names):
+    """A path outside the checkout, so that nothing is imported from there by accident."""
+    return Path(scratch_folder().name, *names)
+
+
+def conda(name, *packages, **environment):
+    prefix = TOOLS / name
+    if not (prefix / "conda-meta").exists():
+        run(
+            "micromamba",
+            "create",
+            "-qy",
+            "-c",
+            "conda-forge",
+            "-p",
+            prefix,
+            *packages,
+            **environment,
+        )
+    return prefix
+
+
+def new_environment(name, *requirements, python=sys.executable, **environment):
+    run(python, "-m", "venv", "--without-pip", scratch(name))
+    inside = scratch(name, "bin", "python")
+    run(sys.executable, "-m", "pip", "--python", inside, "install", "-q", "--no-cache-dir",
+        *requirements, **environment)  # fmt: skip
+    return inside
+
+
+@cache
+def sdist():
+    run(sys.executable, "-m", "build", "--sdist", "-o", scratch("dist"), ROOT, capture=True)
+    return next(scratch("dist").glob("*.tar.gz"))
+
+
+@cache
+def repaired_wheel():
+    run(sys.executable, "-m", "pip", "wheel", "-q", "--no-cache-dir", "--no-deps", sdist())
+    run("auditwheel", "repair", "-w", scratch("repaired"), *scratch().glob("*.whl"))
+    return next(scratch("repaired").glob("*manylinux*.whl"))
+
+
+def main_job(python):
+    output = run(python, ROOT / "examples/stdlib_tokens.py", capture=True)
+    print(output)
+    if "Undercounted: 0 tokens" not in output:
+        sys.exit("the main job undercounted")
+
+
+def wheel():
+    """A wheel built from the sdist passes auditwheel, runs the main job and builds extensions."""
+    python = new_environment("wheel", f"{repaired_wheel()}[cli]", *TEST_CORE)
+    main_job(python)
+    run(python.with_name("countmin"), "top", "-n", "1", ROOT / "setup.py")
+    run(python, *SUITE, "-k", "golden or test_embedding")
+
+
+def installs():
+    main_job(new_environment("sdist", sdist()))
+    main_job(new_environment("git", f"git+{ROOT.as_uri()}"))
+
+
+def native(name, *packages, **environment):
+    python = conda(name, *packages) / "bin/python"
+    run(new_environment(name, sdist(), *TEST_CORE, python=python, **environment), *SUITE)
+
+
+def clang():
+    run(new_environment("clang", sdist(), *TEST_CORE, CC="clang"), *SUITE)
+
+
+def without_avx():
+    """The wheel on a processor of 2008."""
+    python = new_environment("old", repaired_wheel(), *TEST_CORE)
+    emulated = ["qemu-x86_64", "-cpu", "Nehalem", python]
+    report = "from countmin.cmsketch_core import *; assert available_kernels() == ['baseline']"
+    run(*emulated, "-c", report)
+    run(*emulated, *SUITE, "-k", "golden or test_model or test_topk or test_arrays")
+
+
+# Cross-compiling
+
+
+@cache
+def c_sources():
+    """Each module's name and generated C, which is the same for every platform."""
+    shutil.unpack_archive(sdist(), scratch("source"))
+    os.chdir(next(scratch("source").iterdir()))
+    options = {"compiler_directives": SETUP["DIRECTIVES"], "include_path": ["src"], "quiet": True}
+    modules = cythonize(SETUP["extensions"](), **options)
+    modules += cythonize("examples/embedding/kmers.pyx", include_path=["src"], quiet=True)
+    sources = {module.name: Path(module.sources[0]).resolve() for module in modules}
+    return sources | {"packets": Path("examples/embedding/packets.c").resolve()}
+
+
+def cross_compile(site, compiler, suffix, x86, libraries=()):
+    """Builds the package and the embedding examples into `site`."""
+    shutil.copytree(ROOT / "src/countmin", site / "countmin",
+                    ignore=shutil.ignore_patterns("*.so", "__pycache__"))  # fmt: skip
+    numpy_headers = next(site.glob("numpy/_core/include"), numpy.get_include())
+    headers = [site / "countmin", site / "countmin/include", numpy_headers]
+    flags = [
+        "-shared",
+        "-fPIC",
+        "-fwrapv",
+        "-DNDEBUG",
+        "-Wall",
+        "-Wno-unused",
+        *SETUP["FLAGS"]["gnu"],
+    ]
+    flags += [f"-I{path}" for path in headers] + [f"-D{k}={v}" for k, v in SETUP["MACROS"]]
+
+    def build(name, source):
+        kernel_flags = SETUP["X86_KERNEL_FLAGS"].get(name, {}).get("gnu", [])
+        if x86 or not kernel_flags:
+            output = site / f"{name.replace('.', '/')}{suffix}"
+            run(*compiler, *flags, *kernel_flags, source, *libraries, "-o", output)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(build, c_sources(), c_sources().values()))
+
+
+def foreign_packages(platform):
+    site = scratch(platform)
+    run("uv", "pip", "install", "-q", "--python-platform", platform, "--python-version", CROSS_PYTHON,
+        "--only-binary", ":all:", "--target", site, "numpy", "pytest", "mmh3")  # fmt: skip
+    return site
+
+
+def windows():
+    """Built by MinGW with the shims that MSVC takes, and run under Wine."""
+    prefix = conda("windows", "--platform", "win-64", f"python={CROSS_PYTHON}")
+    site = foreign_packages("x86_64-pc-windows-msvc")
+    compiler = ["x86_64-w64-mingw32-gcc", "-DMS_WIN64", "-DCOUNTMIN_MSVC_SHIMS", "-mxsave"]
+    # GCC cannot align the stack for AVX on Windows.
+    compiler += ["-Wa,-muse-unaligned-vector-move", f"-I{prefix}/include"]
+    library = prefix / f"python{CROSS_PYTHON.replace('.', '')}.dll"
+    cross_compile(site, compiler, ".pyd", x86=True, libraries=[library])
+    output = run(
+        "wine", prefix / "python.exe", *SUITE,
+        capture=True,  # Python under Wine needs a pipe for its output
+        WINEPREFIX=TOOLS / "wine", WINEDEBUG="-all", WINEDLLOVERRIDES="ucrtbase=n,b",
+        PYTHONPATH=f"Z:{site}", COUNTMIN_BUILT_EXAMPLES=f"Z:{site}",
+    )  # fmt: skip
+    print(output)
+
+
+def aarch64():
+    prefix = conda(
+        "aarch64",
+        "--platform",
+        "linux-aarch64",
+        f"python={CROSS_PYTHON}",
+        CONDA_OVERRIDE_GLIBC="2.36",
+    )
+    site = foreign_packages("aarch64-manylinux_2_28")
+    compiler = ["aarch64-linux-gnu-gcc", f"-I{prefix}/include/python{CROSS_PYTHON}"]
+    cross_compile(site, compiler, ".so", x86=False)
+    # This becomes sys.executable, so that the tests' subprocesses are emulated too.
+    python = prefix / "bin/emulated-python"
+    emulator = 'qemu-aarch64 -L /usr/aarch64-linux-gnu -0 "$0"'
+    python.write_text(f'#!/bin/sh\nexec {emulator} {prefix}/bin/python "$@"\n')
+    python.chmod(0o755)
+    run(python, *SUITE, PYTHONPATH=site, COUNTMIN_BUILT_EXAMPLES=site)
+
+
+def macos():
+    """Compiled and linked only."""
+    zig = [new_environment("zig", "ziglang"), "-m", "ziglang", "cc"]
+    for processor, platform in {"aarch64": "osx-arm64", "x86_64": "osx-64"}.items():
+        prefix = conda(
+            platform, "--platform", platform, f"python={CROSS_PYTHON}", CONDA_OVERRIDE_OSX="14.0"
+        )
+        compiler = [*zig, "-target", f"{processor}-macos", "-undefined", "dynamic_lookup"]
+        compiler.append(f"-I{prefix}/include/python{CROSS_PYTHON}")
+        cross_compile(scratch(platform), compiler, ".so", x86=processor == "x86_64")
+
+
+def workflows():
+    files = sorted((ROOT / ".github/workflows").iterdir())
+    run(conda("actionlint", "actionlint") / "bin/actionlint", *files, cwd=ROOT)
+    run("zizmor", "--offline", *files)
+    for platform, processors, wheels in [
+        ("linux", "x86_64 aarch64", 24),
+        ("macos", "x86_64 arm64", 12),
+        ("windows", "AMD64", 6),
+    ]:
+        options = ["--print-build-identifiers", "--platform", platform, "--archs", processors]
+        names = run("cibuildwheel", *options, cwd=ROOT, capture=True).split()
+        if len(names) != wheels:
+            sys.exit(f"expected {wheels} wheels for {platform}, not {names}")
+
+
+CHECKS = {
+    "wheel": wheel,
+    "installs": installs,
+    "3.10": partial(native, "3.10", "python=3.10"),
+    "3.14": partial(native, "3.14", "python=3.14", "python-gil"),
+    "3.14t": partial(native, "3.14t", "python=3.14", "python-freethreading"),
+    "clang": clang,
+    "without-avx": without_avx,
+    "windows": windows,
+    "aarch64": aarch64,
+    "macos": macos,
+    "workflows": workflows,
+}
+
+
+def main(names):
+    if not set(names) <= set(CHECKS):
+        sys.exit(f"the checks are: {', '.join(CHECKS)}")
+    failed = []
+    for name in names or CHECKS:
+        print(f"== {name}", flush=True)
+        try:
+            CHECKS[name]()
+        except subprocess.SubprocessError as error:
+            print(getattr(error, "stdout", None) or "", error, flush=True)
+            failed.append(name)
+    print("passed:", *(name for name in names or CHECKS if name not in failed))
+    sys.exit(f"failed: {' '.join(failed)}" if failed else 0)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
