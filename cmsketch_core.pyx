@@ -28,7 +28,7 @@ import os
 
 cdef enum:
     CACHED_BYTES = 1 << 20
-    MAX_QUEUE = 512
+    MAX_QUEUE = 1024
     FEW_KEYS = 12  # below this, setting up a batch costs more than it saves
 
 # The chosen instruction set's kernels, indexed by the size of a cell.
@@ -66,8 +66,8 @@ cdef bint table_init(Table* table, void* cells, size_t width, size_t depth, size
     table.waits_on_memory = table_cells(table) * cell_bytes > CACHED_BYTES
     table.hashing = hashing
     table.kernels = &kernels_by_cell_bytes[cell_bytes]
-    # The queue adds at most a sixteenth to the table's memory.
-    table.queue_size = min(table_cells(table) * cell_bytes // 256 + 1, <size_t>MAX_QUEUE)
+    # The queue adds at most an eighth to the table's memory.
+    table.queue_size = min(table_cells(table) * cell_bytes // 128 + 1, <size_t>MAX_QUEUE)
     table.queued_hashes = <uint64_t*>malloc(16 * table.queue_size)
     table.queued_counts = table.queued_hashes + table.queue_size
     return table.queued_hashes != NULL
@@ -80,13 +80,17 @@ cdef void table_free(Table* table) noexcept nogil:
 cdef void table_flush(Table* table) noexcept nogil:
     cdef uint64_t[MAX_QUEUE] estimates
     cdef size_t i, n = table.queued
+    cdef uint64_t weighted = 0
     table.queued = 0
     if n < FEW_KEYS:
         for i in range(n):
             estimates[i] = table.kernels.add_one(
                 table.cells, table, table.queued_hashes[i], table.queued_counts[i])
     else:
-        table.kernels.add(table.cells, table, table.queued_hashes, table.queued_counts, n,
+        for i in range(n):
+            weighted |= table.queued_counts[i] ^ 1
+        table.kernels.add(table.cells, table, table.queued_hashes,
+                          table.queued_counts if weighted else NULL, n,
                           &estimates[0] if table.listener else NULL)
     if table.listener:
         table.listener(table.listener_context, table.queued_counts, estimates, n)

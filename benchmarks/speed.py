@@ -17,20 +17,12 @@ import probstructs
 import pyarrow as pa
 import pyarrow.compute as pc
 import zpds
-from timing import Report
+from timing import Report, each
 
 from countmin import CountMinSketch, TopK, WindowedSketch
 from countmin.cmsketch_core import active_kernels
 
 SMALL, LARGE = (2719, 7), (2**20, 5)
-
-
-def each(function, items):
-    def job():
-        for item in items:
-            function(item)
-
-    return job
 
 
 def each_subscript(table, keys):

@@ -9,6 +9,14 @@ from pathlib import Path
 from countmin.cmsketch_core import active_kernels
 
 
+def each(function, items):
+    def job():
+        for item in items:
+            function(item)
+
+    return job
+
+
 def best_times(jobs, rounds):
     """Each job's best seconds. They take turns, so that a noisy moment hurts all alike."""
     best = dict.fromkeys(jobs, float("inf"))

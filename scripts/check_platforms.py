@@ -16,7 +16,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
-import numpy
 from Cython.Build import cythonize
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -32,8 +31,9 @@ def run(*command, cwd=None, capture=False, **environment):
         [str(part) for part in command],
         cwd=cwd or scratch(),
         env={**os.environ, **{name: str(value) for name, value in environment.items()}},
-        stdin=subprocess.DEVNULL,
+        input="",
         stdout=subprocess.PIPE if capture else None,
+        stderr=subprocess.STDOUT if capture else None,
         text=True,
         check=True,
         timeout=3600,
@@ -146,8 +146,7 @@ def cross_compile(site, compiler, suffix, x86, libraries=()):
     """Builds the package and the embedding examples into `site`."""
     shutil.copytree(ROOT / "src/countmin", site / "countmin",
                     ignore=shutil.ignore_patterns("*.so", "__pycache__"))  # fmt: skip
-    numpy_headers = next(site.glob("numpy/_core/include"), numpy.get_include())
-    headers = [site / "countmin", site / "countmin/include", numpy_headers]
+    headers = [site / "countmin", site / "countmin/include", site / "numpy/_core/include"]
     flags = [
         "-shared",
         "-fPIC",
@@ -171,8 +170,8 @@ def cross_compile(site, compiler, suffix, x86, libraries=()):
 
 def foreign_packages(platform):
     site = scratch(platform)
-    run("uv", "pip", "install", "-q", "--python-platform", platform, "--python-version", CROSS_PYTHON,
-        "--only-binary", ":all:", "--target", site, "numpy", "pytest", "mmh3")  # fmt: skip
+    target = ["--python-platform", platform, "--python-version", CROSS_PYTHON, "--target", site]
+    run("uv", "pip", "install", "-q", *target, "--only-binary", ":all:", "numpy", "pytest", "mmh3")
     return site
 
 
@@ -180,14 +179,14 @@ def windows():
     """Built by MinGW with the shims that MSVC takes, and run under Wine."""
     prefix = conda("windows", "--platform", "win-64", f"python={CROSS_PYTHON}")
     site = foreign_packages("x86_64-pc-windows-msvc")
-    compiler = ["x86_64-w64-mingw32-gcc", "-DMS_WIN64", "-DCOUNTMIN_MSVC_SHIMS", "-mxsave"]
+    compiler = ["x86_64-w64-mingw32-gcc", "-DMS_WIN64=", "-DCOUNTMIN_MSVC_SHIMS", "-mxsave"]
     # GCC cannot align the stack for AVX on Windows.
     compiler += ["-Wa,-muse-unaligned-vector-move", f"-I{prefix}/include"]
     library = prefix / f"python{CROSS_PYTHON.replace('.', '')}.dll"
     cross_compile(site, compiler, ".pyd", x86=True, libraries=[library])
     output = run(
         "wine", prefix / "python.exe", *SUITE,
-        capture=True,  # Python under Wine needs a pipe for its output
+        capture=True,  # Python under Wine needs pipes for its standard streams
         WINEPREFIX=TOOLS / "wine", WINEDEBUG="-all", WINEDLLOVERRIDES="ucrtbase=n,b",
         PYTHONPATH=f"Z:{site}", COUNTMIN_BUILT_EXAMPLES=f"Z:{site}",
     )  # fmt: skip
@@ -222,7 +221,8 @@ def macos():
         )
         compiler = [*zig, "-target", f"{processor}-macos", "-undefined", "dynamic_lookup"]
         compiler.append(f"-I{prefix}/include/python{CROSS_PYTHON}")
-        cross_compile(scratch(platform), compiler, ".so", x86=processor == "x86_64")
+        site = foreign_packages(f"{processor}-apple-darwin")
+        cross_compile(site, compiler, ".so", x86=processor == "x86_64")
 
 
 def workflows():

@@ -68,7 +68,7 @@ def test_a_structs_offset_and_nulls_apply_on_top_of_its_childs():
 def test_dictionaries_that_are_empty_or_malformed():
     assert_reads_as(pa.array([None] * 3, pa.string()).dictionary_encode(), [None] * 3)
     for index in (-1, 2):
-        bad = pa.DictionaryArray.from_arrays([0, index], ["a", "b"], safe=False)
+        bad = pa.DictionaryArray.from_arrays([0] * 9 + [index], ["a", "b"], safe=False)
         with pytest.raises(ValueError, match="malformed"):
             CountMinSketch(bad)
 

@@ -276,6 +276,15 @@ def test_snapshots_do_not_expire():
     assert snapshots == (CountMinSketch(["a", "a"]), TopK(3, ["a", "a"]))
 
 
+def test_clear_keeps_a_clocks_time_and_forgets_event_time():
+    clock = Clock()
+    clocked, replay = (filled(WindowedSketch(clock=c), ["a"], at=1000) for c in (clock, None))
+    clock.now = 0
+    clocked.clear()
+    replay.clear()
+    assert (clocked.now, replay.now, replay.add_and_estimate("a", at=5)) == (1000, None, 1)
+
+
 def test_a_clock_that_fails_changes_nothing():
     clock = Clock()
     window = filled(WindowedSketch(clock=clock), ["a"])

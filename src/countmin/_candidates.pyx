@@ -237,14 +237,14 @@ cdef inline uint64_t hopeless(const Candidates* top) noexcept nogil:
 
 
 cdef inline uint64_t observe(Candidates* top, const Key* key, uint64_t count,
-                             uint64_t table_estimate) noexcept nogil:
+                             uint64_t in_table) noexcept nogil:
     """Note an add that the table has had, and return the key's estimate."""
     cdef Candidate* entry = find(top, key)
     if likely(entry != NULL):
         entry.estimate += count
         entry.lower += count
         return entry.estimate
-    cdef uint64_t upper = min(table_estimate, top.cutoff + count)
+    cdef uint64_t upper = min(in_table, top.cutoff + count)
     if count:
         challenge(top, key, count, upper)
     return upper

@@ -19,7 +19,7 @@ from countmin cimport (
 from countmin._columns cimport (
     FIXED, FLOATING, SIGNED, SPANS, UNSIGNED, Block, Column, Layout, block_free, block_new,
 )
-from countmin._engine cimport WINDOW, Engine
+from countmin._engine cimport PLAIN, WINDOW, Engine
 from countmin._keys cimport (
     AS_BYTES, AS_INT, AS_STR, BYTES_KEY, Key, key_of_bytes, key_of_integer, write_utf8,
 )
@@ -30,7 +30,7 @@ from countmin._lock cimport (
 from countmin._numbers cimport no_time, time_of_seconds
 from countmin._runs cimport Run, release, reserve, sum_counts, work_through
 from countmin._shims cimport likely
-from countmin.cmsketch_core cimport murmur_finish
+from countmin.cmsketch_core cimport Table, murmur_finish, table_add, table_room
 
 
 cdef extern from "countmin.h" nogil:
@@ -170,9 +170,13 @@ cdef countmin_status api_add(countmin_handle* opaque, int key_type, uint64_t wor
     if status:
         return status
     cdef bint locked = lock_enter(&(<Engine>handle.sketch).lock, handle.access)
-    status = observe(<Engine>handle.sketch, seconds, &at)
-    if not status:
-        status = (<Engine>handle.sketch).add_key(&key, count, at, estimate)
+    cdef Table* table = &(<Engine>handle.sketch).whole
+    if (<Engine>handle.sketch).species == PLAIN and not estimate and count <= table_room(table):
+        table_add(table, key.hash, count)  # the common case, inline
+    else:
+        status = observe(<Engine>handle.sketch, seconds, &at)
+        if not status:
+            status = (<Engine>handle.sketch).add_key(&key, count, at, estimate)
     lock_leave(&(<Engine>handle.sketch).lock, locked)
     return status
 

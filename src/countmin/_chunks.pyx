@@ -104,8 +104,10 @@ def masked_chunk(cnp.ndarray values not None, missing, Chunk dictionary=None):
     cdef Chunk chunk = converted_chunk(values)
     if holds_objects(&chunk.column):
         return array_chunk(np.where(missing, None, chunk.owner[0]))
-    present = np.packbits(~np.broadcast_to(missing, len(values)), bitorder="little")
-    chunk.column.present[0].bits = <const uint8_t*>cnp.PyArray_DATA(present)
+    present = None
+    if np.any(missing):
+        present = np.packbits(~np.broadcast_to(missing, len(values)), bitorder="little")
+        chunk.column.present[0].bits = <const uint8_t*>cnp.PyArray_DATA(present)
     if dictionary is not None:
         chunk.column.dictionary = &dictionary.column
     chunk.owner = chunk.owner, present, dictionary

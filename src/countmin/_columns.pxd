@@ -80,6 +80,7 @@ cdef Block* block_new(const Table* table, bint keeps_keys) noexcept nogil
 cdef void block_free(Block* block) noexcept nogil
 cdef void finish_hashes(Block* block) noexcept nogil
 cdef countmin_status read_keys(const Column* column, size_t n, Block* block) noexcept nogil
+cdef bint tally_positions(Column column, Block* block, uint64_t* tallies) noexcept nogil
 cdef bint read_counts(const Column* column, Block* block) noexcept nogil
 cdef bint read_times(const Column* column, Block* block) noexcept nogil
 cdef object item_at(const Column* column)

@@ -349,12 +349,32 @@ cdef void finish_hashes(Block* block) noexcept nogil:
 
 cdef bint read_positions(const Column* column, Block* block) noexcept nogil:
     cdef const uint64_t* words = read_words(column[0], NULL, block.size, block.words)
-    cdef uint64_t highest = 0
-    cdef size_t i
-    for i in range(block.size):
-        block.positions[i] = 0 if block.any_missing and block.missing[i] else words[i]
-        highest = max(highest, block.positions[i])
-    return highest < <uint64_t>column.dictionary.length
+    cdef uint64_t limit = column.dictionary.length, faults = 0
+    cdef uint64_t* positions = block.positions
+    cdef size_t i, n = block.size
+    if block.any_missing:
+        for i in range(n):
+            positions[i] = words[i] & <uint64_t>block.missing[i] - 1
+    else:
+        memcpy(positions, words, 8 * n)
+    for i in range(n):  # by sign bits, which vectorises
+        faults |= positions[i] | limit - 1 - positions[i]
+    return not faults >> 63
+
+
+cdef bint tally_positions(Column column, Block* block, uint64_t* tallies) noexcept nogil:
+    """Count how often the column names each item of its dictionary. False if it is malformed."""
+    cdef size_t i, n
+    while column.length:
+        n = block.size = min(column.length, <Py_ssize_t>BLOCK)
+        block.any_missing = False
+        mark_missing(column, NULL, block)
+        if not read_positions(&column, block):
+            return False
+        for i in range(n):
+            tallies[block.positions[i]] += not (block.any_missing and block.missing[i])
+        column_skip(&column, n)
+    return True
 
 
 cdef countmin_status read_keys(const Column* column, size_t n, Block* block) noexcept nogil:

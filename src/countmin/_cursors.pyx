@@ -15,6 +15,7 @@ from countmin.cmsketch_core cimport BLOCK
 
 import array
 from collections.abc import Mapping, Set
+from types import GeneratorType
 
 import numpy as np
 
@@ -25,6 +26,11 @@ from countmin._pandas import pandas_chunks, pandas_values
 cnp.import_array()
 
 cdef tuple ROLE_NAMES = ("keys", "counts", "at")
+# These skip the slower questions about arrays and columns.
+cdef frozenset BUILTIN_ITERABLES = frozenset({
+    list, tuple, set, frozenset, range, map, GeneratorType,
+    type({}.keys()), type({}.values()), type({}.items()),
+})
 
 
 @cython.final
@@ -149,9 +155,10 @@ cdef Cursor open_cursor(object container, Role role):
             f"expected many keys, not one {type(container).__name__}: use add() or estimate() "
             "for one key, or put it in a list"
         )
-    if not PyList_CheckExact(container) and open_column(cursor, container):
+    cdef bint is_builtin = type(container) in BUILTIN_ITERABLES
+    if not is_builtin and open_column(cursor, container):
         return cursor
-    if role != KEYS and not PyList_CheckExact(container) and (
+    if role != KEYS and type(container) not in (list, tuple) and (
         isinstance(container, (str, Mapping, Set))
     ):
         raise TypeError(f"{name} must be a sequence, not a {type(container).__name__}")

@@ -170,10 +170,10 @@ cdef class Engine:
     def clear(self):
         """Forget everything counted."""
         self.check_ready()
+        catch_up(self)
         cdef Hold hold = self.hold(self)
         self.reset()
         hold_end(hold)
-        catch_up(self)
 
     def total(self):
         """The sum of all counts. It is exact."""

@@ -217,8 +217,10 @@ cdef void add(cell_t* cells, Table* table, const uint64_t* hashes, const uint64_
     split(hashes, n, &halves)
     if table.conservative:
         table.saturated |= add_conservatively(cells, table, &halves, counts, n, estimates)
-    elif estimates:
+    elif estimates and counts:
         table.saturated |= sweep(cells, table, &halves, n, True, counts, estimates)
+    elif estimates:
+        table.saturated |= sweep(cells, table, &halves, n, True, NULL, estimates)
     elif counts:
         table.saturated |= sweep(cells, table, &halves, n, True, counts, NULL)
     else:

@@ -3,6 +3,7 @@
 from cpython.bytearray cimport PyByteArray_Check
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.number cimport PyNumber_Index
+from cpython.object cimport PyObject_TypeCheck, PyTypeObject
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GetLength, PyUnicode_KIND
 from libc.math cimport floor, frexp, isinf, isnan, ldexp
 from libc.stdint cimport int64_t, uint16_t
@@ -26,7 +27,7 @@ ctypedef fused unit_t:
 
 cdef object numpy_integer = np.integer, numpy_floating = np.floating, numpy_bool = np.bool_
 cdef object numpy_void = np.void, numpy_longdouble = np.longdouble
-cdef object numpy_times = (np.datetime64, np.timedelta64)
+cdef object numpy_datetime = np.datetime64, numpy_timedelta = np.timedelta64
 
 MAX_TUPLE_NESTING = MAX_NESTING
 
@@ -178,6 +179,11 @@ cdef inline int note(Buffer* forms, Form form) except -1:
     return 0
 
 
+cdef inline bint is_a(object item, object kind) noexcept:
+    """Several times quicker than a failing isinstance(), which goes on to look at __class__."""
+    return PyObject_TypeCheck(item, <PyTypeObject*>kind)
+
+
 cdef int append_key(Buffer* out, Buffer* forms, object item, int nesting) except -1:
     """Append the key's bytes and forms. Returns its kind, or MISSING."""
     cdef size_t length
@@ -202,7 +208,7 @@ cdef int append_key(Buffer* out, Buffer* forms, object item, int nesting) except
     if isinstance(item, float):
         note(forms, AS_FLOAT)
         return append_float(out, PyFloat_AS_DOUBLE(item))
-    if isinstance(item, numpy_longdouble) and item == item and item != float(item):
+    if is_a(item, numpy_longdouble) and item == item and item != float(item):
         kind = append_long_double(out, item)
         note(forms, AS_FLOAT if kind == FLOAT_KEY else AS_INT)
         return kind
@@ -212,12 +218,12 @@ cdef int append_key(Buffer* out, Buffer* forms, object item, int nesting) except
 
 cdef object as_builtin(object item):
     """The str, bytes, int, float or tuple that is the same key, or None for a missing value."""
-    if isinstance(item, numpy_times):  # timedelta64 would pass for an integer
+    if is_a(item, numpy_timedelta) or is_a(item, numpy_datetime):  # the first is an "integer"
         if np.isnat(item):
             return None
-    elif isinstance(item, numpy_integer):
+    elif is_a(item, numpy_integer):
         return PyNumber_Index(item)
-    elif isinstance(item, numpy_floating):
+    elif is_a(item, numpy_floating):
         return float(item)
     elif PyByteArray_Check(item) or isinstance(item, memoryview):
         return memoryview(item).tobytes()

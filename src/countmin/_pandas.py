@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from countmin._arrow import arrow_chunks, one_column_error
-from countmin._chunks import Chunk, array_chunks, is_flat, masked_chunk, piece_length
+from countmin._chunks import PIECE_BYTES, Chunk, array_chunks, is_flat, masked_chunk, piece_length
 
 
 def pandas_values(container: Any) -> Any:
@@ -39,20 +39,19 @@ def pandas_chunks(values: Any) -> Iterator[Chunk]:
     return _converted_chunks(values)
 
 
-def _pieces(values: Any, dtype: Any) -> Iterator[Any]:
-    step = piece_length(np.dtype(dtype))
+def _pieces(values: Any, step: int) -> Iterator[Any]:
     return (values[start : start + step] for start in range(0, len(values), step))
 
 
 def _categorical_chunks(values: Any) -> Iterator[Chunk]:
     categories = list(pandas_chunks(values.categories.array))
     if len(categories) == 1 and is_flat(categories[0]):
-        for codes in _pieces(values.codes, "int64"):
+        for codes in _pieces(values.codes, PIECE_BYTES):  # only a mask is made
             yield masked_chunk(codes, codes < 0, categories[0])
     else:
         # Not values.astype(), which would turn integers into floats to hold NaN.
         labels = values.categories.array
-        for codes in _pieces(values.codes, "object"):
+        for codes in _pieces(values.codes, piece_length(np.dtype(object))):
             taken = labels.take(np.maximum(codes, 0)) if len(labels) else codes
             yield masked_chunk(np.asarray(taken, _lossless_dtype(taken)), codes < 0)
 
@@ -64,7 +63,7 @@ def _lossless_dtype(values: Any) -> Any:
 def _converted_chunks(values: Any) -> Iterator[Chunk]:
     """Nullable numbers and booleans without an object per item, and anything else with."""
     dtype = getattr(values.dtype, "numpy_dtype", None)
-    for piece in _pieces(values, dtype or object):
+    for piece in _pieces(values, piece_length(np.dtype(dtype or object))):
         if dtype is None:
             yield from array_chunks(np.asarray(piece.astype(object)))
         else:

@@ -30,7 +30,7 @@ from countmin.cmsketch_core cimport (
     table_merge, table_room, table_subtract, table_update,
 )
 
-import time
+from time import time as system_clock
 
 from countmin._errors import LateEventError
 
@@ -40,7 +40,6 @@ cdef enum Clock:
     CUSTOM_CLOCK
 
 cdef object ONE = 1
-cdef object system_clock = time.time
 
 BUCKETS_LIMIT = 100_000
 
@@ -263,7 +262,9 @@ cdef class Ring(Tracking):
     cdef void reset(self) noexcept nogil:
         Tracking.reset(self)
         self.late_total = 0
-        self.now = self.since = no_time()
+        if not self.has_clock:  # so that a log can be replayed again
+            self.now = no_time()
+        self.since = self.now
 
     def _export_buckets(self):
         """Each bucket's table and candidates, oldest first. For a copy that nothing else sees."""
@@ -399,17 +400,22 @@ cdef inline void accept(Ring ring, int64_t at, bint leads) noexcept nogil:
 
 
 cdef size_t end_of_stretch(Ring ring, const Block* block, size_t slot, bint leads) noexcept nogil:
-    """Accept the events after block.done for as long as they fall in the same bucket."""
-    cdef size_t end = block.done + 1, next_slot = 0
+    """Accept the events after block.done for as long as they fall in the present bucket too."""
+    cdef size_t end = block.done + 1
+    cdef int64_t at, now = ring.now, since = ring.since
     if not block.times:
         return block.size
+    if slot != ring.present_slot:
+        return end
     while end < block.size and not (block.any_missing and block.missing[end]):
-        if leads and block.times[end] >= ring.present_end:
+        at = block.times[end]
+        if not ring.present_start <= at < ring.present_end or (leads and at - now > ring._max_jump):
             break
-        if judge(ring, block.times[end], leads, &next_slot) or next_slot != slot:
-            break
-        accept(ring, block.times[end], leads)
+        now, since = max(now, at), min(since, at)
         end += 1
+    ring.since = since
+    if leads:
+        ring.now = now
     return end
 
 

@@ -3,10 +3,19 @@
 Keys are hashed before the lock is taken, so threads that share a sketch overlap that much.
 """
 
+from libc.stdlib cimport calloc, free
+from libc.string cimport memset
+
 from countmin cimport COUNTMIN_BAD_INPUT, COUNTMIN_BAD_TIME, COUNTMIN_OK, COUNTMIN_OVERFLOW
-from countmin._columns cimport ABSENT, column_skip, read_counts, read_keys, read_times
+from countmin._columns cimport (
+    ABSENT, UNSIGNED, column_skip, read_counts, read_keys, read_times, tally_positions,
+)
+from countmin._engine cimport PLAIN
 from countmin._lock cimport lock_enter, lock_enter_in_turn, lock_leave
 from countmin.cmsketch_core cimport BLOCK, table_room
+
+cdef enum:
+    MAX_TALLIES = 1 << 15
 
 
 cdef bint reserve(Engine engine, uint64_t amount, Access access) noexcept nogil:
@@ -104,10 +113,50 @@ cdef void estimate_block(Engine engine, Run* run, Block* block, Access access) n
     advance(run, block.size)
 
 
+cdef bint count_by_dictionary(Engine engine, Run* run, Block* block, Access access) noexcept nogil:
+    """Add each item of a short dictionary once, with its tally. False if that does not suit."""
+    if (
+        not run.keys.dictionary
+        or not 0 < run.keys.dictionary.length <= min(run.keys.length // 4, <Py_ssize_t>MAX_TALLIES)
+        or run.counts.layout != ABSENT
+        or engine.species != PLAIN  # the others depend on order
+        or engine.whole.conservative
+    ):
+        return False
+    cdef uint64_t* tallies = <uint64_t*>calloc(run.keys.dictionary.length, 8)
+    cdef uint64_t reserved = run.keys.length
+    cdef Run items = run[0]
+    # A dictionary that could fault would leave no prefix of the keys counted.
+    cdef bint suits = (
+        tallies != NULL
+        and tally_positions(run.keys, block, tallies)
+        and is_readable(run.keys.dictionary[0], block)
+        and reserve(engine, reserved, access)
+    )
+    if suits:
+        items.keys, items.reserved = run.keys.dictionary[0], &reserved
+        memset(&items.counts, 0, sizeof(Column))
+        items.counts.layout, items.counts.data = UNSIGNED, <const char*>tallies
+        items.counts.item_size = items.counts.stride = 8
+        work_through(engine, &items, block, True, access)
+        release(engine, reserved, access)
+        advance(run, run.keys.length)
+    free(tallies)
+    return suits
+
+
+cdef bint is_readable(Column keys, Block* block) noexcept nogil:
+    while keys.length and not read_keys(&keys, min(keys.length, <Py_ssize_t>BLOCK), block):
+        column_skip(&keys, block.size)
+    return not keys.length
+
+
 cdef countmin_status work_through(Engine engine, Run* run, Block* block, bint counting,
                                   Access access) noexcept nogil:
     """Count or estimate the whole run."""
     cdef countmin_status status = COUNTMIN_OK
+    if counting and count_by_dictionary(engine, run, block, access):
+        return status
     while run.keys.length and not status:
         status = read_keys(&run.keys, min(run.keys.length, <Py_ssize_t>BLOCK), block)
         if status:

@@ -16,6 +16,7 @@ cdef enum:
     LEAST_SHARE = 1 << 15  # keys that repay waking a thread
     SHARE_IN_MEMORY = 1 << 23
     SHARE_OF_STREAM = 1 << 19  # smaller, since a round keeps its chunks alive
+    PIECES_PER_SHARE = 64  # and some chunks are converted copies
 
 
 @cython.final
@@ -56,7 +57,7 @@ cdef class Team:
     cdef int assign(self, Piece piece) except -1:
         self.pieces.append(piece)
         self.gathered += piece.run.keys.length
-        if not self.room():
+        if not self.room() or <size_t>len(self.pieces) >= PIECES_PER_SHARE * self.threads:
             self.finish_round()
         return 0
 

@@ -56,6 +56,8 @@ def check_is_text(start: bytes) -> None:
         raise ValueError("this is UTF-16 or UTF-32 text: convert it to UTF-8, as with iconv")
     if start.startswith(b"PK\x03\x04"):
         raise ValueError("this is a zip archive or a workbook: unpack it, as with unzip -p")
+    if start[257:263] in (b"ustar\0", b"ustar "):
+        raise ValueError("this is a tar archive: unpack it, as with tar -xOf")
     if start.startswith(b"PAR1\x15"):
         raise ValueError("this is a Parquet file: use --column NAME, with --format parquet")
 

@@ -1,0 +1,84 @@
+"""Times `countmin top`, as a whole process, beside DuckDB and the shell's own tools."""
+
+import gzip
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import inputs
+from timing import Report
+
+LINES = 20_000_000
+PYTHON = shlex.quote(sys.executable)
+TOP = f"{PYTHON} -m countmin top"
+RANK = "sort | uniq -c | sort -rn | head"
+DUCKDB = """import duckdb, sys
+duckdb.sql(f'''select approx_top_k(line, 10) from read_csv('{sys.argv[1]}', auto_detect=false,
+    delim='\t', quote='', columns={{line: 'varchar'}})''').fetchall()"""
+
+
+def shell(command):
+    environment = {**os.environ, "LC_ALL": "C"}  # in which sort is fastest
+    return subprocess.run(command, shell=True, check=True, capture_output=True, env=environment)
+
+
+def job(command):
+    return partial(shell, command)
+
+
+def awk(field, source=""):
+    tally = f"{{ n[${field}]++ }} END {{ for (key in n) print n[key], key }}"
+    return f"awk '{tally}' {source} | sort -rn | head"
+
+
+def write_inputs():
+    urls = [inputs.url(rank) for rank in range(1_000_000)]
+    ranks = inputs.zipf_ranks(LINES).tolist()
+    Path("words").write_text("\n".join((inputs.words() * 4)[:LINES]))
+    Path("URLs").write_text("\n".join(urls[rank] for rank in ranks))
+    Path("URLs.gz").write_bytes(gzip.compress(Path("URLs").read_bytes(), 1))
+    Path("log").write_text(
+        "".join(
+            f'10.0.{i % 251}.{i % 13} - - [02/Jan/2027:14:{i % 60:02}:07 +0000] "GET {urls[rank]} '
+            f'HTTP/1.1" 200 {i % 9000} "-" "Mozilla/5.0 (X11; Linux x86_64)"\n'
+            for i, rank in enumerate(ranks[: LINES // 4])
+        )
+    )
+
+
+def peak_megabytes(command):
+    # From a small new process, since a child's peak starts at its parent's size.
+    report = "import resource, subprocess, sys; subprocess.run(sys.argv[1], shell=True); "
+    report += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    output = shell(f"{PYTHON} -c {shlex.quote(report)} {shlex.quote(command)}").stdout
+    return int(output.split()[-1]) / 1000
+
+
+def main():
+    write_inputs()
+    report = Report(rounds=7)
+    report.section("`countmin top`", "s")
+    for name in ("words", "URLs"):
+        duckdb = job(f"{PYTHON} -c {shlex.quote(DUCKDB)} {name}")
+        report.compare(f"20M {name}", 2, 1, job(f"{TOP} {name}"), DuckDB=duckdb)
+    report.rounds = 2
+    for path, ours, by_awk, by_sort in [
+        ("20M URLs, piped", f"cat URLs | {TOP}", f"cat URLs | {awk(0)}", f"cat URLs | {RANK}"),
+        ("20M URLs, gzip", f"{TOP} URLs.gz", f"zcat URLs.gz | {awk(0)}", f"zcat URLs.gz | {RANK}"),
+        ("5M log lines, `--field 7`", f"{TOP} --field 7 log", awk(7, "log"),
+         f"awk '{{ print $7 }}' log | {RANK}"),
+    ]:  # fmt: skip
+        for rival, command in {"awk": by_awk, "sort": by_sort}.items():
+            report.compare(path, 2, 1, job(ours), **{rival: job(command)})
+    once, tenfold = (peak_megabytes(TOP + " URLs" * copies) for copies in (1, 10))
+    print(f"\nPeak memory: {once:.0f} MB for 20M URLs, and {tenfold:.0f} MB for 200M.")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        main()
