@@ -97,7 +97,9 @@ def recall_rows(text):
         sketch, *others = (frequent_items(shard, slot_bits) for shard in shards)
         for other in others:
             sketch.merge(other)
-        rows = sketch.get_frequent_items(datasketches.frequent_items_error_type.NO_FALSE_NEGATIVES, 1)
+        rows = sketch.get_frequent_items(
+            datasketches.frequent_items_error_type.NO_FALSE_NEGATIVES, 1
+        )
         found = len(truth & {row[0] for row in sorted(rows, key=lambda row: -row[1])[:100]})
         # A slot is at least a 32-byte std::string, a count and a 2-byte state.
         return f"{found} in {42 * 2**slot_bits / KIB:.0f} KiB"

@@ -55,6 +55,18 @@ def test_lines_that_straddle_blocks(monkeypatch, ending, eager):
         assert keys_of(Trickle(ending.join(lines[first:])), eager) == lines[first:]
 
 
+def test_blocks_that_are_still_held_are_not_reused(monkeypatch):
+    monkeypatch.setattr(sources, "BLOCK_BYTES", 16)
+    blocks = []
+
+    def take(text, _terminator):
+        blocks.append((text, bytes(text)))
+        assert all(view == original for view, original in blocks[-4:])
+
+    sources.read_blocks(io.BytesIO(b"".join(b"%d\n" % n for n in range(999))), take, held=3)
+    assert len({id(view.obj) for view, _ in blocks}) == 5
+
+
 @pytest.mark.parametrize("ending", [b"\n", b"\r\n", b""])
 def test_the_limit_on_a_lines_length(ending):
     longest = b"x" * 2**24

@@ -1,5 +1,6 @@
 """The `countmin` command."""
 
+import gc
 import sys
 from importlib.util import find_spec
 
@@ -9,6 +10,7 @@ def main() -> None:
         sys.exit('countmin: the command needs its extra: pip install "countmin[cli]"')
     from countmin._cli.commands import run
 
+    gc.freeze()  # spares the exit a pass over everything imported
     sys.exit(run(sys.argv[1:]))
 
 

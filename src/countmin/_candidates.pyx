@@ -18,7 +18,7 @@ from libc.stdlib cimport calloc, free, malloc, qsort, realloc
 from libc.string cimport memcmp, memcpy, memset
 
 from countmin._keys cimport same_bytes
-from countmin._shims cimport likely
+from countmin._shims cimport likely, prefetch
 from countmin.cmsketch_core cimport (
     BLOCK, scaled, table_add_and_estimate, table_estimate, table_settle, table_update,
 )
@@ -67,6 +67,11 @@ cdef inline bint same_key(const Key* a, const Key* b) noexcept nogil:
         | a.size ^ b.size | a.kind ^ b.kind
     )
     return not difference and (a.size < 16 or same_bytes(a.data, b.data, a.size))
+
+
+cdef inline const Candidate* likely_entry(const Candidates* top, const Key* key) noexcept nogil:
+    cdef size_t held = top.slots[key.hash & top.slot_mask]
+    return &top.entries[held - 1] if held else NULL
 
 
 cdef inline Candidate* find(const Candidates* top, const Key* key) noexcept nogil:
@@ -260,11 +265,17 @@ cdef void candidates_observe(Candidates* top, const Key* keys, const uint64_t* c
     """Note up to BLOCK adds that the table has had. Its estimates become the keys' own."""
     cdef uint32_t[BLOCK] hopeful
     cdef uint64_t threshold = hopeless(top)  # it only rises
+    cdef const Candidate* entry
     cdef size_t i, j, kept = 0
     for i in range(n):  # without a branch, which would be a coin toss on real text
         hopeful[kept] = <uint32_t>i
         kept += estimates[i] > threshold
     for j in range(kept):
+        if j + 8 < kept:  # a lookup is three dependent loads: slot, entry, bytes
+            prefetch(likely_entry(top, &keys[hopeful[j + 8]]))
+            entry = likely_entry(top, &keys[hopeful[j + 4]])
+            if entry:
+                prefetch(entry.key.data)
         i = hopeful[j]
         estimates[i] = observe(top, &keys[i], counts[i] if counts else 1, estimates[i])
 

@@ -8,6 +8,7 @@ from countmin cimport countmin_span
 from countmin._chunks cimport Chunk
 from countmin._columns cimport SPANS
 from countmin._keys cimport AS_STR
+from countmin._shims cimport prefetch
 from countmin.cmsketch_core cimport load_word
 
 import numpy as np
@@ -104,6 +105,7 @@ cdef class Lines:
         cdef size_t n = 0
         while line < limit and n < KEYS_PER_CHUNK:
             start = line
+            prefetch(line + 1024)  # another core has just written it
             end = <const uint8_t*>memchr(line, self.terminator, limit - line)
             if not end:
                 end = limit

@@ -99,7 +99,7 @@ def _count_lines(path: str, options: Namespace, tally: Tally, meter: Meter) -> N
             tally.add(Lines(text, options.field or 0, terminator))
             meter.advance(start + raw.tell() - meter.done if meter.total else len(text))
 
-        read_blocks(stream, take)
+        read_blocks(stream, take, held=tally.most_pending)
 
 
 def _count_column(path: str, options: Namespace, tally: Tally, meter: Meter) -> None:

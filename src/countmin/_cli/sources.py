@@ -4,11 +4,12 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from io import BufferedIOBase, BufferedReader
+from itertools import cycle
 from typing import cast
 
 from xopen import xopen
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 2 << 20
 LINE_LIMIT = 16 << 20
 LF, CR = b"\n"[0], b"\r"[0]
 
@@ -63,15 +64,20 @@ def check_is_text(start: bytes) -> None:
 
 
 def read_blocks(
-    stream: BufferedIOBase, take: Callable[[memoryview, int], None], eager: bool = False
+    stream: BufferedIOBase,
+    take: Callable[[memoryview, int], None],
+    eager: bool = False,
+    held: int = 0,
 ) -> None:
     """Calls take(whole lines, their terminator) until the stream ends.
 
     Blocks are full, so that they do not depend on timing, unless `eager`. On Ctrl-C, the whole
-    lines that had been read are still passed on.
+    lines that had been read are still passed on. Memory is reused, since new pages cost as much as
+    reading: `take` may hold on to its last `held` blocks, and no others.
     """
     terminator = None
-    block, filled, ended = bytearray(BLOCK_BYTES), 0, False
+    buffers = cycle(bytearray(BLOCK_BYTES) for _ in range(held + 2))
+    block, filled, ended = next(buffers), 0, False
     while not ended:
         interruption = None
         try:
@@ -87,7 +93,7 @@ def read_blocks(
         if terminator is None:
             check_is_text(bytes(block[: min(filled, 4096)]))
             terminator = _terminator(block, filled)
-        if len(block) > LINE_LIMIT:
+        if len(block) > LINE_LIMIT:  # only the first line can be so long
             _check_line_length(block, filled, terminator or LF)
         cut = filled if ended else block.rfind(terminator or LF, 0, filled) + 1
         if cut:
@@ -96,7 +102,8 @@ def read_blocks(
             raise interruption
         if cut or filled == len(block):
             unfinished, filled = memoryview(block)[cut:filled], filled - cut
-            block = bytearray(min(max(BLOCK_BYTES, 2 * filled), LINE_LIMIT + 2))
+            needed = min(2 * filled, LINE_LIMIT + 2)
+            block = next(buffers) if needed <= BLOCK_BYTES else bytearray(needed)
             block[:filled] = unfinished
 
 

@@ -39,6 +39,7 @@ class Tally:
         self.new_sketch = new_sketch
         self.lanes = [Lane(new_sketch())]
         self.width = min(os.cpu_count() or 1, MOST_LANES)
+        self.most_pending = 2 * self.width
         self.dealt = 0
         self.pending: deque[Future[None]] = deque()
         self.blank = self.lacking = 0
@@ -52,7 +53,8 @@ class Tally:
             self.pending.append(lane.thread.submit(lane.count_lines, work))
         else:
             self.pending.append(lane.thread.submit(lane.count_column, work))
-        if len(self.pending) > (2 * self.width if isinstance(work, Lines) else 1):
+        # A column's chunks are far larger than blocks of lines.
+        while len(self.pending) > (self.most_pending if isinstance(work, Lines) else 1):
             self.pending.popleft().result()
 
     def finish(self) -> TopK:
