@@ -109,9 +109,9 @@ def installs():
     main_job(new_environment("git", f"git+{ROOT.as_uri()}"))
 
 
-def native(name, *packages, **environment):
+def native(name, packages, *requirements):
     python = conda(name, *packages) / "bin/python"
-    run(new_environment(name, sdist(), *TEST_CORE, python=python, **environment), *SUITE)
+    run(new_environment(name, sdist(), *TEST_CORE, *requirements, python=python), *SUITE)
 
 
 def clang():
@@ -243,9 +243,9 @@ def workflows():
 CHECKS = {
     "wheel": wheel,
     "installs": installs,
-    "3.10": partial(native, "3.10", "python=3.10"),
-    "3.14": partial(native, "3.14", "python=3.14", "python-gil"),
-    "3.14t": partial(native, "3.14t", "python=3.14", "python-freethreading"),
+    "3.10": partial(native, "3.10", ["python=3.10"], "numpy==2.0.*"),
+    "3.14": partial(native, "3.14", ["python=3.14", "python-gil"]),
+    "3.14t": partial(native, "3.14t", ["python=3.14", "python-freethreading"]),
     "clang": clang,
     "without-avx": without_avx,
     "windows": windows,

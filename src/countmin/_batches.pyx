@@ -12,14 +12,14 @@ from libc.stdint cimport int64_t, uint64_t
 from countmin cimport COUNTMIN_OVERFLOW
 from countmin._columns cimport Block, Column, block_free, column_skip, read_counts, read_times
 from countmin._cursors cimport COUNTS, KEYS, TIMES, Cursor, open_cursor
-from countmin._engine cimport catch_up
-from countmin._lock cimport WITH_GIL
+from countmin._engine cimport catch_up, enter
+from countmin._lock cimport WITH_GIL, lock_leave
 from countmin._numbers cimport as_count, as_time, no_time
 from countmin._pieces cimport Piece, new_block, number_error
 from countmin._runs cimport release, reserve, sum_counts
 from countmin._singles cimport add_object, estimate_object
 from countmin._threads cimport Team
-from countmin.cmsketch_core cimport BLOCK
+from countmin.cmsketch_core cimport BLOCK, table_room
 
 from collections.abc import Mapping
 
@@ -39,6 +39,13 @@ cdef object END = object()
 
 cdef inline bint is_short_list(object keys) noexcept:
     return (PyList_CheckExact(keys) or PyTuple_CheckExact(keys)) and len(keys) < SHORT_LIST
+
+
+cdef bint has_room(Engine engine, uint64_t amount) except -1:
+    cdef bint locked = enter(engine)
+    cdef bint fits = amount <= table_room(&engine.whole)
+    lock_leave(&engine.lock, locked)
+    return fits
 
 
 cdef bint is_mapping(object keys) except -1:
@@ -278,7 +285,7 @@ cdef int update(Engine engine, object keys, object counts, object at, object thr
         team_size = whole_number("threads", threads, 1, MAX_THREADS)
     engine.check_ready()
     catch_up(engine)
-    if counts is None and at is None and is_short_list(keys) and not engine.whole.total >> 63:
+    if counts is None and at is None and is_short_list(keys) and has_room(engine, SHORT_LIST):
         return count_short_list(engine, keys)
     if keys is None or isinstance(keys, Engine):
         if counts is not None or at is not None:

@@ -22,7 +22,7 @@ def read_sketch(path: Path) -> bytearray:
 
 def write_atomically(path: Path, parts: Sequence[Bytes]) -> None:
     """Afterwards the file is wholly the old one or wholly the new, whatever happens."""
-    path = os.fspath(path)
+    path = os.fsdecode(path)
     try:
         mode = os.stat(path).st_mode
     except FileNotFoundError:
