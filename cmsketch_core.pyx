@@ -133,11 +133,22 @@ cdef void table_query(Table* table, const uint64_t* hashes, size_t n,
         table.kernels.estimate(table.cells, table, hashes, n, estimates)
 
 
+cdef void add_narrower(uint64_t* cells, const uint32_t* other, size_t n) noexcept nogil:
+    cdef size_t i
+    for i in range(n):
+        cells[i] += other[i]
+
+
 cdef void table_merge(Table* table, Table* other) noexcept nogil:
-    """Add the cells of a table of the same shape, which may be this one."""
+    """Add the cells of a table of the same shape, which may be this one.
+
+    Both have the same type of cell, except that a uint64 table also takes a uint32 one.
+    """
     table_settle(table)
     table_settle(other)
-    if other.total and not table.total:
+    if other.cell_bytes != table.cell_bytes:
+        add_narrower(<uint64_t*>table.cells, <const uint32_t*>other.cells, table_cells(table))
+    elif other.total and not table.total:
         # Not reading the zeros spares a new table a second page fault on every page.
         memcpy(table.cells, other.cells, table_cells(table) * table.cell_bytes)
     elif other.total:

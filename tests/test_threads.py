@@ -142,6 +142,12 @@ def test_threads_give_one_threads_table(new, threads):
         assert filled(new(), *inputs, threads=threads) == filled(new(), *inputs)
 
 
+@pytest.mark.parametrize("counts", [None, np.full(len(KEYS), 2**31)], ids=["ones", "heavy"])
+def test_threads_on_a_table_too_large_for_the_cache(counts):
+    ours, expected = (CountMinSketch({1: 2**40}, width=50_000, depth=3, seed=5) for _ in "ab")
+    assert filled(ours, KEYS, counts, threads=3) == filled(expected, KEYS, counts)
+
+
 def test_threads_really_share_the_work(monkeypatch):
     blanks, blank = [], CountMinSketch._blank
     monkeypatch.setattr(CountMinSketch, "_blank", lambda s: blanks.append(blank(s)) or blanks[-1])

@@ -35,7 +35,7 @@ cdef class Engine:
     cdef object refusal(self, countmin_status status, int64_t at)
     cdef Hold hold(self, Engine other) noexcept
     cdef int check_matches(self, object other) except -1
-    cdef int merge_in(self, object other, uint64_t* reserved) except -1
+    cdef int merge_in(self, Engine source, uint64_t* reserved) except -1
     cdef tuple export_table(self, Table* table)
     cdef int restore_table(self, Table* table, object stored) except -1
 

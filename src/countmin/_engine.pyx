@@ -146,10 +146,8 @@ cdef class Engine:
             raise incompatible(self._identity(), other._identity())
         return 0
 
-    cdef int merge_in(self, object other, uint64_t* reserved) except -1:
+    cdef int merge_in(self, Engine source, uint64_t* reserved) except -1:
         """`reserved` is what the caller has set aside for this; it goes down by what is used."""
-        self.check_matches(other)
-        cdef Engine source = <Engine>other
         catch_up(self)
         catch_up(source)
         cdef Hold hold = self.hold(source)
@@ -165,7 +163,8 @@ cdef class Engine:
     def merge(self, other):
         """Add everything that `other`, a sketch with the same parameters, has counted."""
         cdef uint64_t reserved = 0
-        self.merge_in(other, &reserved)
+        self.check_matches(other)
+        self.merge_in(<Engine>other, &reserved)
 
     def clear(self):
         """Forget everything counted."""

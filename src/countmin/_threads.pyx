@@ -9,8 +9,9 @@ the first fault, so what was counted is always a prefix of the input.
 cimport cython
 from libc.stdint cimport uint64_t
 
-from countmin._columns cimport holds_objects
-from countmin.cmsketch_core cimport table_cells
+from countmin._columns cimport ABSENT, holds_objects
+from countmin._engine cimport PLAIN
+from countmin.cmsketch_core cimport Table, table_cells
 
 cdef enum:
     LEAST_SHARE = 1 << 15  # keys that repay waking a thread
@@ -77,6 +78,7 @@ cdef class Team:
                 share.count()
             else:
                 future.result()
+            if share.engine is not self.engine:
                 self.engine.merge_in(share.engine, reserved)
             self.counted += share.done
             if share.failure is not None:
@@ -87,6 +89,27 @@ cdef class Team:
         if self.pool is not None:
             self.pool.shutdown()
         return 0
+
+
+cdef bint suits_narrow_tables(Engine engine, list pieces, Py_ssize_t share) except -1:
+    """Whether all threads should count into uint32 tables, which crowd the cache half as much."""
+    cdef const Table* table = &engine.whole
+    for piece in pieces:
+        if (<Piece>piece).run.counts.layout != ABSENT:
+            return False
+    return (
+        engine.species == PLAIN
+        and table.waits_on_memory
+        and table.cell_bytes == 8
+        and not table.conservative
+        and table_cells(table) // 4 <= <size_t>share < 1 << 31  # repays a merge, and cannot cap
+    )
+
+
+cdef Engine narrow_blank(Engine engine):
+    blank = Engine()
+    blank._setup(engine.width, engine.depth, engine.seed, dtype="uint32", conservative=False)
+    return blank
 
 
 cdef list cut(Team team):
@@ -100,9 +123,13 @@ cdef list cut(Team team):
     for piece in pieces:
         if holds_objects(&piece.run.keys):  # these need the GIL, or their list's lock
             n = 1
+    cdef bint narrow = n > 1 and suits_narrow_tables(team.engine, pieces, left // n)
     while n:
         share = Share()
-        share.engine = team.engine._blank() if shares else team.engine
+        if narrow:
+            share.engine = narrow_blank(team.engine)
+        else:
+            share.engine = team.engine._blank() if shares else team.engine
         share.pieces = []
         wanted = left // n
         left -= wanted
@@ -112,7 +139,7 @@ cdef list cut(Team team):
             if piece.run.keys.length > wanted:
                 pieces.append(piece)
                 piece = piece.split(wanted)
-            if shares:
+            if share.engine is not team.engine:
                 piece.run.reserved = &share.unreserved
             share.pieces.append(piece)
             wanted -= piece.run.keys.length
