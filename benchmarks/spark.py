@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+from functools import partial
 
 import inputs
 import pyarrow as pa
@@ -14,12 +15,21 @@ from countmin import CountMinSketch
 from countmin.spark import aggregate
 
 
+def discard(batches):
+    for _ in batches:
+        yield from ()
+
+
+def collect(query):
+    query().collect()
+
+
 def main(folder):
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
     builder = SparkSession.builder.master("local[2]")
     quiet = {"spark.ui.enabled": False, "spark.ui.showConsoleProgress": False}
     spark = builder.config(map=quiet).getOrCreate()
-    report = Report(rounds=4)
+    report = Report(rounds=3)
     report.section("Spark on two cores, with a table of about 2719 x 7", "s")
     words = pa.array(inputs.words())
     for copies in (1, 10):
@@ -28,13 +38,13 @@ def main(folder):
         frame = spark.read.parquet(path)
         # Spark's width is 2 / eps, and its depth is log2(1 / (1 - confidence)).
         theirs = functions.count_min_sketch("word", 2 / 2719, 0.99, 1)
-        report.compare(
-            f"{copies * len(words) / 1e6:.0f}M words",
-            None,
-            1,
-            lambda frame=frame: aggregate(frame, "word", like=CountMinSketch()),
-            Spark=lambda frame=frame, theirs=theirs: frame.select(theirs).collect(),
-        )
+        ours = partial(aggregate, frame, "word", like=CountMinSketch())
+        for rival, query in {
+            "count_min_sketch": partial(frame.select, theirs),
+            "only_passing_the_batches_to_Python": partial(frame.mapInArrow, discard, frame.schema),
+        }.items():
+            job = partial(collect, query)
+            report.compare(f"{copies * len(words) / 1e6:.0f}M words", None, 1, ours, **{rival: job})
     spark.stop()
 
 
