@@ -66,6 +66,8 @@ class BuildWithFlags(build_ext):
         for extension in self.extensions:
             kernel_flags = X86_KERNEL_FLAGS.get(extension.name, {}).get(family, [])
             extension.extra_compile_args = FLAGS[family] + kernel_flags
+        if family == "msvc" and not self.compiler.initialized:
+            self.compiler.initialize()  # before several threads race to
         self.parallel = self.parallel or os.cpu_count()
         super().build_extensions()
 

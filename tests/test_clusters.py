@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from helpers import check_guarantees, filled, stream
+from helpers import check_guarantees, filled, python, stream
 
 from countmin import CountMinSketch, TopK, WindowedSketch
 
@@ -164,3 +164,9 @@ class TestSpark:
 
         with pytest.raises(TypeError, match="not date: cast it"):
             aggregate(spark.sql("select current_date() as day"), "day", like=CountMinSketch())
+
+
+def test_the_adapters_are_imported_only_when_named():
+    pytest.importorskip("dask")
+    program = "import countmin, sys; print('dask' in sys.modules, countmin.dask.aggregate.__name__)"
+    assert python("-c", program).stdout.split() == ["False", "aggregate"]

@@ -1,6 +1,8 @@
 """A Count-Min Sketch: how often a key occurred in a stream, in fixed memory, never too low."""
 
+import importlib
 import os
+from typing import TYPE_CHECKING
 
 from countmin import _files, _format
 from countmin._errors import IncompatibleSketchError, LateEventError, SketchFormatError
@@ -39,3 +41,12 @@ def load(
 def get_include() -> str:
     """The folder that holds countmin.h."""
     return os.path.join(os.path.dirname(__file__), "include")
+
+
+if not TYPE_CHECKING:  # a checker would otherwise accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        """Makes countmin.dask and countmin.spark work without an import of their own."""
+        if name not in ("dask", "spark"):
+            raise AttributeError(f"module 'countmin' has no attribute {name!r}")
+        return importlib.import_module(f"countmin.{name}")
