@@ -79,6 +79,22 @@ def test_a_generator_sees_what_it_has_yielded(new):
     assert seen == list(range(1, 3001))
 
 
+@pytest.mark.parametrize("length", [None, 2, 99])
+def test_a_progress_bar_is_read_once_whatever_length_it_claims(length):
+    class Progress:
+        def __init__(self, items):
+            self.items = iter(items)
+
+        def __len__(self):
+            return length
+
+        def __iter__(self):
+            yield from self.items
+
+    sketch = filled(CountMinSketch(), Progress("ab"), Progress([1, 2]))
+    assert sketch.estimate_many(Progress("abc")).tolist() == [1, 2, 0]
+
+
 def test_a_generator_may_reuse_its_buffer():
     def keys(buffer):
         for buffer[0] in b"abca":

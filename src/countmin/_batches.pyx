@@ -11,7 +11,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from countmin cimport COUNTMIN_OVERFLOW
 from countmin._columns cimport Block, Column, block_free, column_skip, read_counts, read_times
-from countmin._cursors cimport COUNTS, KEYS, TIMES, Cursor, open_cursor
+from countmin._cursors cimport COUNTS, KEYS, TIMES, Cursor, open_cursor, speaks_arrow
 from countmin._engine cimport catch_up, enter
 from countmin._lock cimport WITH_GIL, lock_leave
 from countmin._numbers cimport as_count, as_time, no_time
@@ -55,9 +55,8 @@ cdef bint is_mapping(object keys) except -1:
 
 
 cdef bint is_one_time(object at) except -1:
-    return isinstance(at, (str, bytes)) or not hasattr(type(at), "__iter__") and not (
-        hasattr(type(at), "__arrow_c_stream__") or hasattr(type(at), "__arrow_c_array__")
-    )
+    kind = type(at)
+    return isinstance(at, (str, bytes)) or not (hasattr(kind, "__iter__") or speaks_arrow(kind))
 
 
 @cython.final

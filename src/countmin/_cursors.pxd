@@ -22,4 +22,5 @@ cdef class Cursor:
 
     cdef Py_ssize_t available(self) except -1
 
+cdef bint speaks_arrow(object kind) except -1
 cdef Cursor open_cursor(object container, Role role)

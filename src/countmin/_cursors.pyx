@@ -14,7 +14,7 @@ from countmin._numbers cimport as_count, as_time
 from countmin.cmsketch_core cimport BLOCK
 
 import array
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, MappingView, Sequence, Set
 from types import GeneratorType
 
 import numpy as np
@@ -171,7 +171,8 @@ cdef Cursor open_cursor(object container, Role role):
             f"{name} must be an iterable, an array or a column, not {type(container).__name__}"
             f"{': use add() or estimate() for one key' if role == KEYS else ''}"
         ) from None
-    if hasattr(type(container), "__len__") and cursor.items is not container:
+    # Other things with a len(), such as a progress bar, may guess it, or be read only once.
+    if type(container) is list or isinstance(container, (Sequence, Set, Mapping, MappingView)):
         cursor.length = len(container)
     if role != KEYS:
         cursor.chunks = number_chunks(cursor.items, role)
