@@ -173,6 +173,7 @@ def test_every_key_is_text_and_rows_without_one_are_reported():
         (CSV.decode().encode("utf-16"), ["--column", "url"], "UTF-16"),
         (gzip.compress(b"x" * (2**24 + 9)), [], "limit of 16 MiB"),
         (CSV + b'7,"/a\n8,/b\n', ["--column", "url"], "unterminated quote"),
+        (CSV + b"7,/a,interrupted\n", ["--column", "url"], "Expected Number of Columns"),
         (CSV + b"7,/a,b\n", ["--column", "url"], "Line: 8"),
         (b"a,a\n1,2\n", ["--column", "a"], "more than one"),
         (b'{"a": 1}\n{"a', ["--column", "a", "--format", "jsonl"], "JSON"),

@@ -53,9 +53,11 @@ def column_chunks(
                     query = _parquet_query(database, source, column)
                 yield map(as_text, arrow_chunks(database.sql(query)))
         except (duckdb.Error, OSError, RuntimeError) as error:
-            if "interrupted" in str(error).lower():  # how DuckDB passes Ctrl-C on
+            summary = _summary(error)
+            # How DuckDB passes Ctrl-C on. The rest of a message may quote the user's file.
+            if summary.lower().startswith(("interrupt", "query interrupted")):
                 raise KeyboardInterrupt from None
-            raise ValueError(_summary(error)) from None
+            raise ValueError(summary) from None
 
 
 def _format_of(path: str) -> str:
