@@ -2,8 +2,9 @@
 
 Threads that share a table spend their time passing its cache lines around, even at 40 MiB. So the
 input goes in rounds, each cut into consecutive shares. The calling thread counts the first share
-into the sketch, and each other thread its own into a blank one. Those are merged in order, up to
-the first fault, so what was counted is always a prefix of the input.
+into the sketch (or, if that is large, into a narrower blank one), and each other thread its own
+into a blank one. Those are merged in order, up to the first fault, so what was counted is always a
+prefix of the input.
 """
 
 cimport cython

@@ -70,7 +70,7 @@ def _format_of(path: str) -> str:
 def _summary(error: Exception) -> str:
     """DuckDB's message, less its advice on options that this command does not have."""
     text = str(error).removeprefix("the Arrow stream failed: ")
-    for advice in ("Possible fixes", "Possible Solution", "The search space", "LINE 1", "Try "):
+    for advice in ("Possible fixes", "Possible Solution", "LINE 1", "Try "):
         text = text.partition(advice)[0]
     lines = [line.strip() for line in text.splitlines() if not line.startswith("Original Line")]
     return "; ".join(filter(None, lines))[:400]
