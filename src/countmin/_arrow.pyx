@@ -127,9 +127,10 @@ cdef class Stream:
 cdef bytes extension_name(const char* metadata):
     cdef int32_t pairs = 0, size = 0
     cdef list fields = []
-    if metadata:
-        memcpy(&pairs, metadata, 4)
-        metadata += 4
+    if not metadata:
+        return b""
+    memcpy(&pairs, metadata, 4)
+    metadata += 4
     for _ in range(2 * pairs):
         memcpy(&size, metadata, 4)
         fields.append(metadata[4:4 + size])
@@ -259,8 +260,9 @@ cdef int refuse_polars_objects(source) except -1:
     """Polars exports a column of Python objects as their addresses, with no mark of it."""
     polars = sys.modules.get("polars")
     if polars is not None and isinstance(source, (polars.Series, polars.DataFrame)):
-        if polars.Object in (source.dtypes if hasattr(source, "dtypes") else [source.dtype]):
-            raise TypeError("a Polars column of objects cannot be read: pass its to_list()")
+        for dtype in [source.dtype] if isinstance(source, polars.Series) else source.dtypes:
+            if type(dtype) is polars.Object:
+                raise TypeError("a Polars column of objects cannot be read: pass its to_list()")
     return 0
 
 

@@ -1,44 +1,35 @@
-"""update() and estimate_many(): checks a batch, lines up its inputs, and says where it stopped."""
+"""update(): checks a batch, lines up its inputs, and says where it stopped."""
 
 cimport cython
-cimport numpy as cnp
-from cpython.dict cimport PyDict_Check
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.iterator cimport PyIter_Check
-from cpython.list cimport PyList_CheckExact
-from cpython.tuple cimport PyTuple_CheckExact
 from libc.stdint cimport int64_t, uint64_t
 
 from countmin cimport COUNTMIN_OVERFLOW
-from countmin._columns cimport Block, Column, block_free, column_skip, read_counts, read_times
-from countmin._cursors cimport COUNTS, KEYS, TIMES, Cursor, open_cursor, speaks_arrow
+from countmin._amounts cimport number_error, sum_counts
+from countmin._block cimport Block, block_free
+from countmin._columns cimport Column
+from countmin._cursors cimport COUNTS, KEYS, TIMES, Cursor, Role, open_cursor
 from countmin._engine cimport catch_up, enter
+from countmin._families cimport MAPPING, SCALAR, family_of
 from countmin._lock cimport WITH_GIL, lock_leave
 from countmin._numbers cimport as_count, as_time, no_time
-from countmin._pieces cimport Piece, new_block, number_error
-from countmin._runs cimport release, reserve, sum_counts
-from countmin._singles cimport add_object, estimate_object
+from countmin._pieces cimport PIECE_KEYS, SHORT_LIST, Piece, is_short_list, new_block
+from countmin._reader cimport Reader, reader_free, reader_init
+from countmin._runs cimport release, reserve
+from countmin._singles cimport add_object
 from countmin._threads cimport Team
 from countmin.cmsketch_core cimport BLOCK, table_room
 
-from collections.abc import Mapping
+import numpy as np
 
 from countmin._errors import locate
 from countmin._sizing import whole_number
 
-cnp.import_array()
-
 cdef enum:
-    SHORT_LIST = 48  # is done sooner key by key
-    PIECE_KEYS = 1 << 22  # between two looks at Ctrl-C and the clock
     MAX_THREADS = 1024
 
 cdef object ONE = 1
-cdef object END = object()
-
-
-cdef inline bint is_short_list(object keys) noexcept:
-    return (PyList_CheckExact(keys) or PyTuple_CheckExact(keys)) and len(keys) < SHORT_LIST
+cdef object numpy_scalar = np.generic
 
 
 cdef bint has_room(Engine engine, uint64_t amount) except -1:
@@ -48,19 +39,9 @@ cdef bint has_room(Engine engine, uint64_t amount) except -1:
     return fits
 
 
-cdef bint is_mapping(object keys) except -1:
-    if PyList_CheckExact(keys) or cnp.PyArray_CheckExact(keys) or PyIter_Check(keys):
-        return False
-    return PyDict_Check(keys) or isinstance(keys, Mapping)
-
-
-cdef bint is_one_time(object at) except -1:
-    kind = type(at)
-    return isinstance(at, (str, bytes)) or not (hasattr(kind, "__iter__") or speaks_arrow(kind))
-
-
 @cython.final
 @cython.no_gc
+@cython.freelist(2)
 cdef class Batch:
     cdef Engine engine
     cdef Cursor keys, counts, times
@@ -73,17 +54,16 @@ cdef class Batch:
         self.keys = open_cursor(keys, KEYS)
         self.at = no_time()
         if counts is not None:
-            self.counts = self.companion(open_cursor(counts, COUNTS))
-        if at is not None and is_one_time(at):
+            self.counts = self.companion(counts, COUNTS)
+        if at is not None and (family_of(at) <= SCALAR or isinstance(at, numpy_scalar)):
             self.at = as_time(at)
         elif at is not None:
-            self.times = self.companion(open_cursor(at, TIMES))
+            self.times = self.companion(at, TIMES)
         return 0
 
-    cdef Cursor companion(self, Cursor cursor):
-        if 0 <= self.keys.length != cursor.length >= 0:
-            raise ValueError(
-                f"there are {self.keys.length} keys but {cursor.length} {noun(cursor)}")
+    cdef Cursor companion(self, container, Role role):
+        cdef Cursor cursor = open_cursor(container, role)
+        cursor.check_length(self.keys.length)
         return cursor
 
     cdef int check_and_reserve(self, keys, counts) except -1:
@@ -91,7 +71,7 @@ cdef class Batch:
         cdef uint64_t total = 0
         cdef bint overflows = False
         if counts is not None and self.counts.length >= 0:
-            self.add_up(open_cursor(counts, COUNTS), &total, &overflows)
+            self.add_up(counts, &total, &overflows)
         elif counts is None and self.keys.length >= 0:
             total = self.keys.length
         self.position = None
@@ -104,23 +84,31 @@ cdef class Batch:
         self.reserved = total
         return 0
 
-    cdef int add_up(self, Cursor counts, uint64_t* total, bint* overflows) except -1:
-        cdef Block* block = new_block(self.engine)
+    cdef int add_up(self, counts, uint64_t* total, bint* overflows) except -1:
+        cdef Column column
         cdef Py_ssize_t n
-        cdef bint good
         self.position = 0
-        try:
-            while (n := counts.available()):
-                if n > BLOCK:
-                    with nogil:
-                        good = sum_counts(&counts.rest, block, total, overflows)
-                else:
-                    good = sum_counts(&counts.rest, block, total, overflows)
-                self.position += n - counts.rest.length
-                if not good:
-                    raise number_error(&counts.rest, True)
-        finally:
-            block_free(block)
+        if self.counts.available() >= self.counts.length:  # one chunk, which can be read twice
+            return self.add_up_column(self.counts.rest, total, overflows)
+        cdef Cursor second = open_cursor(counts, COUNTS)
+        while (n := second.available()):
+            second.lend(n, &column)
+            self.add_up_column(column, total, overflows)
+        return 0
+
+    cdef int add_up_column(self, Column counts, uint64_t* total, bint* overflows) except -1:
+        cdef Block* block = new_block(self.engine)
+        cdef Py_ssize_t n = counts.length
+        cdef bint good
+        if n > BLOCK:
+            with nogil:
+                good = sum_counts(&counts, block, total, overflows)
+        else:
+            good = sum_counts(&counts, block, total, overflows)
+        block_free(block)
+        self.position += n - counts.length
+        if not good:
+            raise number_error(&counts, True)
         return 0
 
     cdef Piece take(self, Py_ssize_t n):
@@ -128,14 +116,17 @@ cdef class Batch:
         n = min(n, self.keys.available())
         if not n:
             return None
-        n = limit(self.times, limit(self.counts, n))
+        if self.counts is not None:
+            n = self.counts.serves(n)
+        if self.times is not None:
+            n = self.times.serves(n)
         cdef Piece piece = Piece.__new__(Piece)
         piece.run.at = self.at
         piece.run.reserved = &self.reserved
         piece.owners = (
-            lend(self.keys, n, &piece.run.keys),
-            lend(self.counts, n, &piece.run.counts),
-            lend(self.times, n, &piece.run.times),
+            self.keys.lend(n, &piece.run.keys),
+            None if self.counts is None else self.counts.lend(n, &piece.run.counts),
+            None if self.times is None else self.times.lend(n, &piece.run.times),
         )
         return piece
 
@@ -168,6 +159,7 @@ cdef class Batch:
         """Key by key, so that a generator that reads the sketch sees all it has yielded."""
         cdef Engine engine = self.engine
         cdef Block* block = NULL
+        cdef Reader reader
         cdef uint64_t count = 1
         cdef int64_t at = self.at
         # The total is known to fit. Another thread could yet fill it, which stops an iterable
@@ -176,21 +168,25 @@ cdef class Batch:
         self.reserved = 0
         if self.counts is not None or self.times is not None:
             block = new_block(engine)
+        reader_init(&reader, engine.hashing.murmur_seed, not engine.keeps_keys)
         try:
             for key in self.keys.items:
                 if paired:
                     key, weight = key
                     count = as_count(weight)
                 elif self.counts is not None:
-                    count = next_number(self.counts, block)
+                    count = self.counts.next_number(block)
                 if self.times is not None:
-                    at = <int64_t>next_number(self.times, block)
-                catch_up(engine)
-                add_object(engine, key, count, at)
+                    at = <int64_t>self.times.next_number(block)
+                if self.keys.length < 0:  # a stream's keys may be long in coming
+                    catch_up(engine)
+                add_object(engine, key, count, at, &reader)
                 self.counted += 1
                 if not self.counted % BLOCK:
                     PyErr_CheckSignals()
+                    catch_up(engine)
         finally:
+            reader_free(&reader)
             block_free(block)
         return 0
 
@@ -201,56 +197,11 @@ cdef class Batch:
             self.count_columns_with_threads(threads)
         else:
             self.count_columns()
-        check_spent(self.counts)
-        check_spent(self.times)
+        if self.counts is not None:
+            self.counts.check_spent()
+        if self.times is not None:
+            self.times.check_spent()
         return 0
-
-
-cdef str noun(Cursor cursor):
-    return "counts" if cursor.role == COUNTS else "times"
-
-
-cdef object ran_out(Cursor cursor):
-    return ValueError(f"there are fewer {noun(cursor)} than keys")
-
-
-cdef Py_ssize_t limit(Cursor cursor, Py_ssize_t n) except -1:
-    """How many of n keys the cursor's present chunk can serve."""
-    if cursor is None:
-        return n
-    if not cursor.available():
-        raise ran_out(cursor)
-    return min(n, cursor.rest.length)
-
-
-cdef object lend(Cursor cursor, Py_ssize_t n, Column* column):
-    """Move the cursor's next n items to `column`, and return what owns them."""
-    if cursor is None:
-        return None
-    column[0] = cursor.rest
-    column.length = n
-    column_skip(&cursor.rest, n)
-    return cursor.chunk
-
-
-cdef uint64_t next_number(Cursor cursor, Block* block) except? 0:
-    """One count or time. An iterator is not read ahead: it may depend on the keys' own."""
-    if cursor.items is not None:
-        item = next(cursor.items, END)
-        if item is END:
-            raise ran_out(cursor)
-        return as_count(item) if cursor.role == COUNTS else <uint64_t>as_time(item)
-    block.size, block.any_missing = limit(cursor, 1), False
-    if not (read_counts if cursor.role == COUNTS else read_times)(&cursor.rest, block):
-        raise number_error(&cursor.rest, cursor.role == COUNTS)
-    column_skip(&cursor.rest, 1)
-    return block.counts[0] if cursor.role == COUNTS else <uint64_t>block.times[0]
-
-
-cdef int check_spent(Cursor cursor) except -1:
-    if cursor is not None and cursor.available():
-        raise ValueError(f"there are more {noun(cursor)} than keys")
-    return 0
 
 
 cdef uint64_t rehearse(keys, counts) except? 0:
@@ -270,7 +221,7 @@ cdef int count_short_list(Engine engine, object keys) except -1:
     cdef Py_ssize_t counted = 0
     try:
         for key in keys:
-            add_object(engine, key, 1, no_time())
+            add_object(engine, key, 1, no_time(), NULL)
             counted += 1
     except BaseException as error:
         locate(error, counted, counted)
@@ -292,7 +243,7 @@ cdef int update(Engine engine, object keys, object counts, object at, object thr
         if keys is not None:
             engine.merge(keys)
         return 0
-    cdef bint paired = is_mapping(keys)
+    cdef bint paired = family_of(keys) == MAPPING
     if paired and counts is not None:
         raise TypeError("a mapping brings its own counts: pass one or the other")
 
@@ -311,47 +262,3 @@ cdef int update(Engine engine, object keys, object counts, object at, object thr
     finally:
         release(engine, batch.reserved, WITH_GIL)
     return 0
-
-
-cdef uint64_t* room_for(cnp.ndarray estimates, Py_ssize_t done, Py_ssize_t n) except NULL:
-    """Where the next n estimates go, in an array that nothing else refers to."""
-    if done + n > cnp.PyArray_SIZE(estimates):
-        estimates.resize(max(done + n, done + done // 4 + BLOCK), refcheck=False)
-    return <uint64_t*>cnp.PyArray_DATA(estimates) + done
-
-
-cdef object estimate_many(Engine engine, object keys):
-    cdef Batch batch = None
-    cdef Piece piece
-    cdef Py_ssize_t done = 0
-    cdef cnp.npy_intp expected
-    engine.check_ready()
-    if is_short_list(keys):
-        items, expected = keys, len(keys)
-    else:
-        batch = Batch.__new__(Batch)
-        batch.open(keys, None, None)
-        items, expected = batch.keys.items, max(batch.keys.length, 0)
-    cdef cnp.ndarray estimates = cnp.PyArray_EMPTY(1, &expected, cnp.NPY_UINT64, False)
-    try:
-        if items is not None:
-            for key in items:
-                catch_up(engine)
-                estimate_object(engine, key, room_for(estimates, done, 1))
-                done += 1
-                if not done % BLOCK:
-                    PyErr_CheckSignals()
-        else:
-            while (piece := batch.take(PIECE_KEYS)) is not None:
-                piece.run.estimates = room_for(estimates, done, piece.run.keys.length)
-                try:
-                    piece.work(engine, False)
-                finally:
-                    done += piece.run.done
-                PyErr_CheckSignals()
-    except BaseException as error:
-        locate(error, done, None)
-        raise
-    if done != cnp.PyArray_SIZE(estimates):
-        estimates.resize(done, refcheck=False)
-    return estimates

@@ -1,7 +1,7 @@
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport uint32_t, uint64_t
 
-from countmin._columns cimport Block
-from countmin._keys cimport Key, key_extent
+from countmin._block cimport Block
+from countmin._keys cimport Key
 from countmin.cmsketch_core cimport Factor, Table
 
 
@@ -40,7 +40,3 @@ cdef void candidates_decay(Candidates* top, Factor factor) noexcept nogil
 cdef uint64_t candidates_estimate(Candidates* parts, size_t n, const Key* key,
                                   uint64_t* lower) noexcept nogil
 cdef bint candidates_join(Candidates* joined, Candidates* parts, size_t n) noexcept nogil
-
-
-cdef inline const uint8_t* key_bytes(const Key* key) noexcept nogil:
-    return key.data if key_extent(key) else <const uint8_t*>&key.tail

@@ -14,10 +14,12 @@ candidate's growth only when that candidate reaches the top. Ties go by hash, so
 never depends on the heap's layout, and a reloaded sketch goes on as the original would have.
 """
 
+from libc.stdint cimport uint8_t
 from libc.stdlib cimport calloc, free, malloc, qsort, realloc
 from libc.string cimport memcmp, memcpy, memset
 
-from countmin._keys cimport same_bytes
+from countmin._buffer cimport same_bytes
+from countmin._keys cimport key_bytes, key_extent
 from countmin._shims cimport likely, prefetch
 from countmin.cmsketch_core cimport (
     BLOCK, scaled, table_add_and_estimate, table_estimate, table_settle, table_update,

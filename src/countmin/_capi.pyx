@@ -16,21 +16,21 @@ from countmin cimport (
     COUNTMIN_TOO_FAR_AHEAD, COUNTMIN_UINT64, COUNTMIN_WRONG_TYPE, countmin_batch, countmin_handle,
     countmin_span, countmin_status,
 )
-from countmin._columns cimport (
-    FIXED, FLOATING, SIGNED, SPANS, UNSIGNED, Block, Column, Layout, block_free, block_new,
-)
+from countmin._amounts cimport sum_counts
+from countmin._block cimport Block, block_free, block_new
+from countmin._columns cimport FIXED, FLOATING, SIGNED, SPANS, UNSIGNED, Column, Layout
 from countmin._engine cimport PLAIN, WINDOW, Engine
 from countmin._keys cimport (
-    AS_BYTES, AS_INT, AS_STR, BYTES_KEY, Key, key_of_bytes, key_of_integer, write_utf8,
+    AS_BYTES, AS_INT, AS_STR, BYTES_KEY, Key, hash_key, key_of_bytes, key_of_integer, write_utf8,
 )
 from countmin._lock cimport (
     ALREADY_LOCKED, WITHOUT_GIL, Access, lock_both, lock_enter, lock_enter_in_turn, lock_leave,
     lock_share, unlock_both,
 )
 from countmin._numbers cimport no_time, time_of_seconds
-from countmin._runs cimport Run, release, reserve, sum_counts, work_through
+from countmin._runs cimport Run, release, reserve, work_through
 from countmin._shims cimport likely
-from countmin.cmsketch_core cimport Table, murmur_finish, table_add, table_room
+from countmin.cmsketch_core cimport Table, table_add, table_room
 
 
 cdef extern from "countmin.h" nogil:
@@ -138,15 +138,16 @@ cdef inline countmin_status read_key(const Handle* handle, int key_type, uint64_
         return check(handle)
     cdef uint64_t seed = (<Engine>handle.sketch).hashing.murmur_seed
     if key_type == COUNTMIN_INT64 or key_type == COUNTMIN_UINT64:
-        key.hash = murmur_finish(
-            key_of_integer(key, word, key_type == COUNTMIN_UINT64, AS_INT, seed))
+        key_of_integer(key, word, key_type == COUNTMIN_UINT64, AS_INT)
+        hash_key(key, seed)
         return COUNTMIN_OK
     if key_type != COUNTMIN_BYTES and key_type != COUNTMIN_TEXT:
         return COUNTMIN_WRONG_TYPE
     if check_span(data, word):
         return check_span(data, word)
-    key.hash = murmur_finish(key_of_bytes(key, <const uint8_t*>data, word, False, BYTES_KEY,
-                                          AS_STR if key_type == COUNTMIN_TEXT else AS_BYTES, seed))
+    key_of_bytes(key, <const uint8_t*>data, word, False, BYTES_KEY,
+                 AS_STR if key_type == COUNTMIN_TEXT else AS_BYTES)
+    hash_key(key, seed)
     return COUNTMIN_OK
 
 
@@ -185,13 +186,14 @@ cdef countmin_status read_value(Handle* handle, const Key* key, double seconds,
                                 uint64_t* out) noexcept nogil:
     """A key's estimate or, with no key, the total."""
     cdef int64_t at = 0
+    cdef uint64_t lower = 0
     if not out:
         return COUNTMIN_NULL_POINTER
     cdef bint locked = lock_enter(&(<Engine>handle.sketch).lock, handle.access)
     cdef countmin_status status = observe(<Engine>handle.sketch, seconds, &at)
     if not status:
         out[0] = (
-            (<Engine>handle.sketch).estimate_key(key) if key
+            (<Engine>handle.sketch).estimate_key(key, &lower) if key
             else (<Engine>handle.sketch).whole.total
         )
     lock_leave(&(<Engine>handle.sketch).lock, locked)

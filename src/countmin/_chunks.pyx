@@ -1,5 +1,6 @@
 """Describes a list or a NumPy array as a Column, without copying it."""
 
+cimport cython
 cimport numpy as cnp
 from libc.stdint cimport uint8_t
 
@@ -18,6 +19,7 @@ cnp.import_array()
 PIECE_BYTES = 1 << 17
 
 
+@cython.freelist(4)
 cdef class Chunk:
     """A Column, and whatever owns its memory."""
 
@@ -89,9 +91,24 @@ cdef Chunk converted_chunk(object array):
         return chunk
     if array.dtype.kind == "M":
         return array_chunk(readable_times(array))
-    if array.dtype.kind == "V" or array.dtype.isnative or array.dtype.char == "g":
-        return array_chunk(array.astype(object))  # records become tuples
-    return array_chunk(array.astype(array.dtype.newbyteorder("=")))
+    if array.dtype.kind == "V":
+        return array_chunk(record_tuples(array))
+    if array.dtype.char == "g":
+        with np.errstate(all="ignore"):
+            doubles = array.astype(float)
+        if np.array_equal(doubles, array, equal_nan=True):
+            return array_chunk(doubles)
+    elif not array.dtype.isnative:
+        return array_chunk(array.astype(array.dtype.newbyteorder("=")))
+    return array_chunk(array.astype(object))
+
+
+cdef object record_tuples(object array):
+    """As array.astype(object), which is twice as slow."""
+    if not array.dtype.names:
+        return array.astype(object)
+    fields = [array[name].tolist() for name in array.dtype.names]
+    return np.fromiter(zip(*fields), object, len(array))
 
 
 def piece_length(dtype):

@@ -1,16 +1,10 @@
-# Flat memory that holds keys, counts or times, and the block that it is read into.
+# Flat memory that holds keys, counts or times.
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy
 
-from countmin cimport countmin_span, countmin_status
-from countmin._keys cimport Buffer, Form, Key, buffer_fits, buffer_grow
-from countmin._shims cimport likely
-from countmin.cmsketch_core cimport BLOCK, Pair, Table
+from countmin._keys cimport Form
 
-
-cdef enum:
-    ARENA_BYTES = 120_000
 
 cdef enum Layout:
     ABSENT
@@ -54,36 +48,13 @@ cdef struct Column:
     Py_ssize_t buffer_count
     int64_t tick  # nanoseconds in a timestamp's unit, or 0 if these are not timestamps
 
-cdef struct Block:
-    size_t size
-    size_t done  # how many leading keys a sketch took
-    uint64_t hashes[BLOCK]
-    Key* keys  # only for sketches that keep keys
-    bint any_missing
-    uint8_t missing[BLOCK]
-    const uint64_t* counts  # null: 1 each. A missing key's is 0.
-    uint64_t count_sum
-    bint sum_overflows
-    const int64_t* times  # null: `at` for all
-    int64_t at
-    bint from_c
-    uint64_t* estimates  # if set, gets each key's estimate after its add
-
-    const Table* table
-    Buffer arena  # key bytes that have no stable home elsewhere
-    uint64_t positions[BLOCK]
-    uint64_t words[BLOCK]
-    uint64_t weights[BLOCK]
-    countmin_span spans[BLOCK]
-
-cdef Block* block_new(const Table* table, bint keeps_keys) noexcept nogil
-cdef void block_free(Block* block) noexcept nogil
-cdef void finish_hashes(Block* block) noexcept nogil
-cdef countmin_status read_keys(const Column* column, size_t n, Block* block) noexcept nogil
-cdef bint tally_positions(Column column, Block* block, uint64_t* tallies) noexcept nogil
-cdef bint read_counts(const Column* column, Block* block) noexcept nogil
-cdef bint read_times(const Column* column, Block* block) noexcept nogil
-cdef object item_at(const Column* column)
+# These take a Column by value, so that the compiler knows that their stores cannot change it.
+# `picks` chooses among a dictionary's items; null means the next n in order.
+cdef const uint64_t* read_words(Column column, const uint64_t* picks, size_t n,
+                                uint64_t* words) noexcept nogil
+cdef void mark_missing(Column column, const uint64_t* picks, size_t n,
+                       uint8_t* missing) noexcept nogil
+cdef size_t leading_present(const Column* column, size_t n) noexcept nogil
 
 
 cdef inline void column_skip(Column* column, Py_ssize_t n) noexcept nogil:
@@ -99,27 +70,21 @@ cdef inline bint holds_objects(const Column* column) noexcept nogil:
     return column.layout >= OBJECTS
 
 
-cdef inline uint8_t* missing_flags(Block* block) noexcept nogil:
-    if not block.any_missing:
-        memset(block.missing, 0, BLOCK)
-        block.any_missing = True
-    return block.missing
+cdef inline bint has_bitmap(const Column* column) noexcept nogil:
+    return column.present[0].bits != NULL or column.present[1].bits != NULL
 
 
-cdef inline void put_state(Block* block, size_t i, Pair state) noexcept nogil:
-    """Keep a key's unfinished hash for finish_hashes."""
-    block.hashes[i] = state.first
-    block.words[i] = state.second
+cdef inline Py_ssize_t index_at(const Column* column, const uint64_t* picks,
+                                size_t i) noexcept nogil:
+    return column.start + <Py_ssize_t>(picks[i] if picks else i)
 
 
-cdef inline uint8_t* block_claim(Block* block, size_t size) noexcept nogil:
-    """Room in the arena for a key.
+cdef inline const char* address_at(const Column* column, const uint64_t* picks,
+                                   size_t i) noexcept nogil:
+    return column.data + index_at(column, picks, i) * column.stride
 
-    Growing would move the earlier keys, so null means that the block must end before this one
-    or, for its first key, that memory ran out.
-    """
-    if not likely(buffer_fits(&block.arena, size)):
-        if block.arena.size or not buffer_grow(&block.arena, max(size, <size_t>ARENA_BYTES)):
-            return NULL
-    block.arena.size += size
-    return block.arena.data + block.arena.size - size
+
+cdef inline double as_double(uint64_t word) noexcept nogil:
+    cdef double value = 0
+    memcpy(&value, &word, 8)
+    return value

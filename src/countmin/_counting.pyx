@@ -3,13 +3,13 @@
 from cpython.object cimport PyTypeObject
 from libc.stdint cimport uint64_t
 
-from countmin cimport COUNTMIN_OK, countmin_status
-from countmin._batches cimport estimate_many, update
-from countmin._engine cimport WINDOW, catch_up, enter
-from countmin._keys cimport Buffer, Key, buffer_free, buffer_init
-from countmin._lock cimport lock_leave
+from countmin._batches cimport update
+from countmin._engine cimport WINDOW, catch_up
 from countmin._numbers cimport as_count, no_time
-from countmin._singles cimport add_any, add_object, estimate_object, require_key
+from countmin._queries cimport estimate_many
+from countmin._singles cimport (
+    ADD_AND_ESTIMATE, ESTIMATE, RAISE_TO, Answer, add_object, estimate_object, visit,
+)
 
 
 cdef extern from "Python.h":
@@ -17,8 +17,6 @@ cdef extern from "Python.h":
     ctypedef struct PyMethodDescrObject:
         PyMethodDef* d_method
     object PyDescr_NewMethod(PyTypeObject* owner, PyMethodDef* method)
-
-cdef object ONE = 1
 
 
 def with_own_methods(type cls not None):
@@ -36,22 +34,20 @@ def with_own_methods(type cls not None):
 
 
 cdef inline uint64_t estimate_now(Engine engine, object key) except? 0:
-    cdef uint64_t estimate = 0
     catch_up(engine)
-    estimate_object(engine, key, &estimate)
-    return estimate
+    return estimate_object(engine, key, NULL)
 
 
 cdef class Counting(Engine):
     def add(self, key, count=1):
         """Count `key`, `count` times."""
-        add_object(self, key, 1 if count is ONE else as_count(count), no_time())
+        add_object(self, key, as_count(count), no_time(), NULL)
 
     def add_and_estimate(self, key, count=1):
         """Count `key` and return its new estimate, in one atomic step."""
-        cdef uint64_t estimate = 0
-        add_any(self, key, 1 if count is ONE else as_count(count), no_time(), &estimate)
-        return estimate
+        cdef Answer answer
+        visit(self, key, ADD_AND_ESTIMATE, as_count(count), no_time(), NULL, &answer)
+        return answer.estimate
 
     def update(self, keys=None, counts=None, *, threads=1):
         """Count the keys of an iterable, array or column, or add a mapping or another sketch.
@@ -76,36 +72,25 @@ cdef class Counting(Engine):
         return estimate_many(self, keys)
 
     def _hard_bounds(self, key):
-        return 0, estimate_now(self, key)
+        cdef Answer answer
+        catch_up(self)
+        visit(self, key, ESTIMATE, 0, no_time(), NULL, &answer)
+        return answer.lower, answer.estimate
 
     def __getitem__(self, key):
         return estimate_now(self, key)
 
-    def __setitem__(self, item, value):
+    def __setitem__(self, key, value):
         if self.species == WINDOW:
             raise TypeError("a window's counts can expire between a read and a write: use add()")
-        cdef uint64_t target = as_count(value), estimate
-        cdef countmin_status status = COUNTMIN_OK
-        cdef Buffer scratch
-        cdef Key key
-        cdef bint locked
-        buffer_init(&scratch)
-        try:
-            require_key(self, item, &key, &scratch)
-            locked = enter(self)
-            estimate = self.estimate_key(&key)
-            if target >= estimate:
-                status = self.add_key(&key, target - estimate, no_time(), NULL)
-            lock_leave(&self.lock, locked)
-        finally:
-            buffer_free(&scratch)
-        if target < estimate:
+        cdef uint64_t target = as_count(value)
+        cdef Answer answer
+        visit(self, key, RAISE_TO, target, no_time(), NULL, &answer)
+        if target < answer.estimate:
             raise ValueError(
-                f"a count cannot be lowered, here from {estimate} to {target}: a sketch only "
-                "counts up (and threads that share one must use add(), not +=)"
+                f"a count cannot be lowered, here from {answer.estimate} to {target}: a sketch "
+                "only counts up (and threads that share one must use add(), not +=)"
             )
-        if status:
-            raise self.refusal(status, no_time())
 
     def __delitem__(self, key):
         raise TypeError("a sketch cannot forget one key: use clear() or decay()")

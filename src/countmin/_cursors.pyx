@@ -2,20 +2,18 @@
 
 cimport cython
 cimport numpy as cnp
-from cpython.iterator cimport PyIter_Check
 from cpython.list cimport PyList_CheckExact
 from cpython.tuple cimport PyTuple_CheckExact
 
+from countmin._amounts cimport number_error, read_counts, read_times
 from countmin._chunks cimport array_chunk, sequence_chunk
-from countmin._columns cimport (
-    NULLS, SEQUENCE, SIGNED, holds_numbers, holds_objects,
+from countmin._columns cimport NULLS, SEQUENCE, SIGNED, column_skip, holds_numbers, holds_objects
+from countmin._families cimport (
+    ARRAY, ARROW_IN_MEMORY, BINARY, MAPPING, ORDERED, PANDAS, SCALAR, TEXT, UNORDERED, Family,
+    family_of,
 )
 from countmin._numbers cimport as_count, as_time
 from countmin.cmsketch_core cimport BLOCK
-
-import array
-from collections.abc import Mapping, MappingView, Sequence, Set
-from types import GeneratorType
 
 import numpy as np
 
@@ -25,33 +23,70 @@ from countmin._pandas import pandas_chunks, pandas_values
 
 cnp.import_array()
 
-cdef tuple ROLE_NAMES = ("keys", "counts", "at")
-# These skip the slower questions about arrays and columns.
-cdef frozenset BUILTIN_ITERABLES = frozenset({
-    list, tuple, set, frozenset, range, map, GeneratorType,
-    type({}.keys()), type({}.values()), type({}.items()),
-})
+cdef tuple ARGUMENTS = ("keys", "counts", "at")
+cdef tuple NOUNS = ("keys", "counts", "times")
+cdef Chunk END = Chunk()
 
 
 @cython.final
+@cython.freelist(4)
 cdef class Cursor:
     cdef Py_ssize_t available(self) except -1:
         """How many items `rest` holds, after moving on to the next chunk if need be."""
         if self.rest.layout == SEQUENCE:  # a list can change while it is read
             self.rest.length = max(0, len(self.chunk.owner) - self.rest.start)
-        while not self.rest.length and self.chunks is not None:
-            self.chunk = None  # so that a stream holds one chunk at a time
-            self.chunk = <Chunk?>next(self.chunks, END)
-            if self.chunk is END:
-                self.chunks = None
-            elif self.role != KEYS and holds_objects(&self.chunk.column):
-                self.chunks = converted_chunks(self.chunk, self.chunks, self.role)
+        while not self.rest.length:
+            if self.failure is not None:
+                failure, self.failure = self.failure, None
+                raise failure
+            if self.items is not None:
+                begin(self, convert_numbers(self))
+            elif self.chunks is not None:
+                self.chunk = None  # so that a stream holds one chunk at a time
+                self.chunk = <Chunk?>next(self.chunks, END)
+                if self.chunk is END:
+                    self.chunks = None
+                else:
+                    begin(self, self.chunk)
             else:
-                begin(self, self.chunk)
+                break
         return self.rest.length
 
+    cdef Py_ssize_t serves(self, Py_ssize_t n) except -1:
+        """For how many of n keys the present chunk has numbers, which is at least one."""
+        if not self.available():
+            raise ValueError(f"there are fewer {NOUNS[self.role]} than keys")
+        return min(n, self.rest.length)
 
-cdef Chunk END = Chunk()
+    cdef object lend(self, Py_ssize_t n, Column* column):
+        """Move the next n items to `column`, and return what owns them."""
+        column[0] = self.rest
+        column.length = n
+        column_skip(&self.rest, n)
+        return self.chunk
+
+    cdef uint64_t next_number(self, Block* block) except? 0:
+        """One count or time. An iterator is not read ahead: it may depend on the keys' own."""
+        if self.items is not None and not self.rest.length and self.failure is None:
+            item = next(self.items, END)
+            if item is not END:
+                return as_number(item, self.role)
+            self.items = None
+        block.size, block.any_missing = self.serves(1), False
+        if not (read_counts if self.role == COUNTS else read_times)(&self.rest, block):
+            raise number_error(&self.rest, self.role == COUNTS)
+        column_skip(&self.rest, 1)
+        return block.counts[0] if self.role == COUNTS else <uint64_t>block.times[0]
+
+    cdef int check_length(self, Py_ssize_t keys) except -1:
+        if 0 <= keys != self.length >= 0:
+            raise ValueError(f"there are {keys} keys but {self.length} {NOUNS[self.role]}")
+        return 0
+
+    cdef int check_spent(self) except -1:
+        if self.available():
+            raise ValueError(f"there are more {NOUNS[self.role]} than keys")
+        return 0
 
 
 cdef int begin(Cursor cursor, Chunk chunk) except -1:
@@ -59,13 +94,16 @@ cdef int begin(Cursor cursor, Chunk chunk) except -1:
     if cursor.role == KEYS:
         if column.tick:
             raise TypeError("timestamps are not keys: convert them to integers or strings")
+    elif holds_objects(column):
+        cursor.items = iter(chunk.owner[0])
+        return 0
     elif column.length and (
         not holds_numbers(column)
         or column.dictionary != NULL
         or (cursor.role == COUNTS and column.tick != 0)
     ):
         raise TypeError(
-            f"{ROLE_NAMES[cursor.role]} must be a plain column of numbers"
+            f"{ARGUMENTS[cursor.role]} must be a plain column of numbers"
             f"{' or timestamps' if cursor.role == TIMES else ''}"
             f"{', but all of it is missing' if column.layout == NULLS else ''}"
         )
@@ -74,106 +112,88 @@ cdef int begin(Cursor cursor, Chunk chunk) except -1:
     return 0
 
 
-def number_chunks(items, Role role):
-    """Python objects as chunks of counts or times. Those before a bad one come out first."""
-    cdef uint64_t* numbers
-    cdef Py_ssize_t n = BLOCK
-    cdef Chunk chunk
-    items = iter(items)
-    while n == BLOCK:
-        chunk = array_chunk(np.empty(BLOCK, np.uint64))
-        numbers = <uint64_t*>chunk.column.data
-        n = 0
-        failure = None
-        try:
-            for item in items:
-                numbers[n] = as_count(item) if role == COUNTS else <uint64_t>as_time(item)
-                n += 1
-                if n == BLOCK:
-                    break
-        except BaseException as error:
-            failure = error
-        chunk.column.length = n
-        if role == TIMES:
-            chunk.column.layout, chunk.column.tick = SIGNED, 1
-        yield chunk
-        if failure is not None:
-            raise failure
+cdef inline uint64_t as_number(object item, Role role) except? 0:
+    return as_count(item) if role == COUNTS else <uint64_t>as_time(item)
 
 
-def converted_chunks(Chunk first, others, Role role):
-    yield from number_chunks(first.owner[0], role)
-    for chunk in others:
-        if holds_objects(&(<Chunk>chunk).column):
-            yield from number_chunks((<Chunk>chunk).owner[0], role)
-        else:
-            yield chunk
+cdef Chunk convert_numbers(Cursor cursor):
+    """The next objects as counts or times, up to a bad one."""
+    # One more than a short container has, so that its end is seen at once.
+    cdef cnp.npy_intp n = 0, room = cursor.length + 1 if 0 <= cursor.length < BLOCK else BLOCK
+    cdef Chunk chunk = array_chunk(cnp.PyArray_EMPTY(1, &room, cnp.NPY_UINT64, False))
+    cdef uint64_t* numbers = <uint64_t*>chunk.column.data
+    items, cursor.items = cursor.items, None
+    try:
+        for item in items:
+            numbers[n] = as_number(item, cursor.role)
+            n += 1
+            if n == room:
+                cursor.items = items
+                break
+    except BaseException as error:
+        cursor.failure = error
+    chunk.column.length = n
+    if cursor.role == TIMES:
+        chunk.column.layout, chunk.column.tick = SIGNED, 1
+    return chunk
 
 
-cdef bint speaks_arrow(object kind) except -1:
-    return hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "__arrow_c_array__")
+cdef int open_array(Cursor cursor, object array) except -1:
+    cdef Chunk chunk = array_chunk(array)  # refuses other shapes and types
+    cursor.length = len(array)
+    if chunk is not None and cnp.PyArray_CheckExact(array):
+        return begin(cursor, chunk)
+    cursor.chunks = array_chunks(array)
+    return 0
 
 
-cdef int open_column(Cursor cursor, object container) except -1:
-    """Returns whether the container is an array or a column."""
-    kind = type(container)
-    if not PyIter_Check(container) and (values := pandas_values(container)) is not None:
-        cursor.chunks, cursor.length = pandas_chunks(values), len(values)
-    elif speaks_arrow(kind):
-        cursor.chunks = arrow_chunks(container)
-        # len() alone is no sign of data in memory: on a DuckDB relation it runs the query.
-        if hasattr(kind, "__len__") and (hasattr(kind, "null_count") or hasattr(kind, "num_rows")):
-            cursor.length = len(container)
-    elif hasattr(kind, "__array__") or kind is array.array:
-        values = np.asanyarray(container)
-        array_chunk(values)  # refuses other shapes and types
-        cursor.chunks, cursor.length = array_chunks(values), len(values)
-    else:
-        return False
-    return True
-
-
-cdef Cursor open_cursor(object container, Role role):
-    cdef Cursor cursor = Cursor.__new__(Cursor)
-    cdef Chunk chunk = None
-    cursor.role = role
-    cursor.length = -1
-    if role == KEYS and (PyList_CheckExact(container) or PyTuple_CheckExact(container)):
-        chunk = sequence_chunk(container)
-    elif cnp.PyArray_CheckExact(container):
-        chunk = array_chunk(container)
-    elif type(container) is Chunk:
-        chunk = <Chunk>container
-    if chunk is not None and (role == KEYS or not holds_objects(&chunk.column)):
-        cursor.length = chunk.column.length
-        begin(cursor, chunk)
-        return cursor
-
-    name = ROLE_NAMES[role]
-    if role == KEYS and isinstance(container, (str, bytes, bytearray, memoryview)):
+cdef int open_iterable(Cursor cursor, object container, Family family) except -1:
+    name = ARGUMENTS[cursor.role]
+    if cursor.role == KEYS and (family == TEXT or family == BINARY):
         raise TypeError(
             f"expected many keys, not one {type(container).__name__}: use add() or estimate() "
             "for one key, or put it in a list"
         )
-    cdef bint is_builtin = type(container) in BUILTIN_ITERABLES
-    if not is_builtin and open_column(cursor, container):
-        return cursor
-    if role != KEYS and type(container) not in (list, tuple) and (
-        isinstance(container, (str, Mapping, Set))
-    ):
+    if cursor.role != KEYS and family in (TEXT, UNORDERED, MAPPING):
         raise TypeError(f"{name} must be a sequence, not a {type(container).__name__}")
     try:
         cursor.items = iter(container)
     except TypeError:
-        if hasattr(type(container), "__iter__"):
+        if family != SCALAR:
             raise
         raise TypeError(
             f"{name} must be an iterable, an array or a column, not {type(container).__name__}"
-            f"{': use add() or estimate() for one key' if role == KEYS else ''}"
+            f"{': use add() or estimate() for one key' if cursor.role == KEYS else ''}"
         ) from None
-    # Other things with a len(), such as a progress bar, may guess it, or be read only once.
-    if type(container) is list or isinstance(container, (Sequence, Set, Mapping, MappingView)):
+    if family in (BINARY, ORDERED, UNORDERED, MAPPING):
         cursor.length = len(container)
-    if role != KEYS:
-        cursor.chunks = number_chunks(cursor.items, role)
+    return 0
+
+
+cdef Cursor open_cursor(object container, Role role):
+    cdef Cursor cursor = Cursor.__new__(Cursor)
+    cdef Family family
+    cursor.role = role
+    cursor.length = -1
+    if role == KEYS and (PyList_CheckExact(container) or PyTuple_CheckExact(container)):
+        container = sequence_chunk(container)
+    if type(container) is Chunk:
+        cursor.length = (<Chunk>container).column.length
+        begin(cursor, <Chunk>container)
+    elif cnp.PyArray_CheckExact(container):
+        open_array(cursor, container)
+    elif (family := family_of(container)) < ARRAY:
+        open_iterable(cursor, container, family)
+    elif family == ARRAY:
+        open_array(cursor, np.asanyarray(container))
+    elif family == PANDAS:
+        values = pandas_values(container)
+        if cnp.PyArray_Check(values):
+            open_array(cursor, values)
+        else:
+            cursor.chunks, cursor.length = pandas_chunks(values), len(values)
+    else:
+        cursor.chunks = arrow_chunks(container)
+        if family == ARROW_IN_MEMORY:
+            cursor.length = len(container)
     return cursor

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from countmin._keys import MAX_TUPLE_NESTING
+from countmin._objects import MAX_TUPLE_NESTING
 
 ITEM_HEADER = struct.Struct("<BI")
 BYTES_KEY, INTEGER_KEY, FLOAT_KEY, TUPLE_KEY = range(4)

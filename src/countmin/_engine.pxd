@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from countmin cimport countmin_status
-from countmin._columns cimport Block
+from countmin._block cimport Block
 from countmin._keys cimport Key
 from countmin._lock cimport WITH_GIL, Hold, Lock, gil_suffices, lock_enter
 from countmin.cmsketch_core cimport Hashing, Table
@@ -42,7 +42,7 @@ cdef class Engine:
     # Subclasses override these. Callers hold the lock.
     cdef countmin_status add_key(self, const Key* key, uint64_t count, int64_t at,
                                  uint64_t* estimate) noexcept nogil
-    cdef uint64_t estimate_key(self, const Key* key) noexcept nogil
+    cdef uint64_t estimate_key(self, const Key* key, uint64_t* lower) noexcept nogil
     cdef countmin_status add_block(self, Block* block) noexcept nogil
     cdef void estimate_block(self, const Block* block, uint64_t* estimates) noexcept nogil
     cdef countmin_status observe(self, int64_t at) noexcept nogil

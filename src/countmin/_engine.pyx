@@ -98,7 +98,9 @@ cdef class Engine:
             table_add(&self.whole, key.hash, count)
         return COUNTMIN_OK
 
-    cdef uint64_t estimate_key(self, const Key* key) noexcept nogil:
+    cdef uint64_t estimate_key(self, const Key* key, uint64_t* lower) noexcept nogil:
+        """`lower` gets a count that the key is sure to have reached."""
+        lower[0] = 0
         return table_estimate(&self.whole, key.hash)
 
     cdef countmin_status add_block(self, Block* block) noexcept nogil:

@@ -1,6 +1,10 @@
 # Counts are uint64. Times are int64 nanoseconds since the epoch.
 
+from cpython.long cimport PyLong_CheckExact
 from libc.stdint cimport int64_t, uint64_t, INT64_MIN
+
+from countmin._objects cimport read_word
+from countmin._shims cimport likely
 
 cdef enum:
     NANOSECONDS = 1000000000
@@ -9,9 +13,17 @@ cdef enum:
 cdef dict TICKS
 
 cdef object readable_times(object times)
-cdef uint64_t as_count(object count) except? 0
+cdef uint64_t as_unusual_count(object count) except? 0
 cdef int64_t as_time(object moment) except? -1
 cdef object time_range_error(object moment)
+
+
+cdef inline uint64_t as_count(object count) except? 0:
+    cdef uint64_t word = 0
+    cdef bint negative = False
+    if likely(PyLong_CheckExact(count) and read_word(count, &word, &negative) and not negative):
+        return word
+    return as_unusual_count(count)
 
 
 cdef inline int64_t no_time() noexcept nogil:

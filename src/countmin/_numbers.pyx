@@ -1,10 +1,7 @@
 """Python objects to counts and times."""
 
-from cpython.long cimport PyLong_CheckExact
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 from libc.stdint cimport UINT64_MAX
-
-from countmin._keys cimport as_long_long
 
 from datetime import datetime, timedelta, timezone
 
@@ -17,14 +14,8 @@ cdef object FLOATS = (float, np.floating)
 TICKS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
-cdef uint64_t as_count(object count) except? 0:
-    cdef long long value
-    cdef int overflow
-    if PyLong_CheckExact(count):
-        value = as_long_long(count, &overflow)
-        if value >= 0:
-            return value
-    elif PyIndex_Check(count):
+cdef uint64_t as_unusual_count(object count) except? 0:
+    if PyIndex_Check(count):
         count = PyNumber_Index(count)
     elif isinstance(count, FLOATS):
         if not count.is_integer():

@@ -10,20 +10,21 @@ from countmin._arrow import arrow_chunks, one_column_error
 from countmin._chunks import PIECE_BYTES, Chunk, array_chunks, is_flat, masked_chunk, piece_length
 
 
-def pandas_values(container: Any) -> Any:
-    """The extension array behind a pandas container, or None for anything else."""
+def is_pandas(kind: type) -> bool:
     pandas = sys.modules.get("pandas")
-    if pandas is None:
-        return None
-    if isinstance(container, pandas.DataFrame):
+    return pandas is not None and issubclass(
+        kind, (pandas.DataFrame, pandas.Series, pandas.Index, pandas.api.extensions.ExtensionArray)
+    )
+
+
+def pandas_values(container: Any) -> Any:
+    """The NumPy array or the extension array behind a pandas container."""
+    if container.ndim == 2 and hasattr(container, "columns"):
         if container.shape[1] != 1:
             raise one_column_error(list(container.columns))
-        return container.iloc[:, 0].array
-    if isinstance(container, pandas.MultiIndex):
-        return container.to_flat_index().array
-    if isinstance(container, pandas.Series | pandas.Index):
-        return container.array
-    return container if isinstance(container, pandas.api.extensions.ExtensionArray) else None
+        container = container.iloc[:, 0]
+    # Each public way to a series' NumPy array takes longer than a short batch does.
+    return getattr(container, "_values", container)
 
 
 def pandas_chunks(values: Any) -> Iterator[Chunk]:

@@ -1,8 +1,14 @@
 cimport cython
+from cpython.list cimport PyList_CheckExact
+from cpython.tuple cimport PyTuple_CheckExact
 
-from countmin._columns cimport Block, Column
+from countmin._block cimport Block
 from countmin._engine cimport Engine
 from countmin._runs cimport Run
+
+cdef enum:
+    SHORT_LIST = 48  # is done sooner key by key
+    PIECE_KEYS = 1 << 22  # between two looks at Ctrl-C and the clock
 
 
 @cython.final
@@ -14,4 +20,7 @@ cdef class Piece:
     cdef int work(self, Engine engine, bint counting) except -1
 
 cdef Block* new_block(Engine engine) except NULL
-cdef object number_error(const Column* column, bint of_counts)
+
+
+cdef inline bint is_short_list(object keys) noexcept:
+    return (PyList_CheckExact(keys) or PyTuple_CheckExact(keys)) and len(keys) < SHORT_LIST

@@ -4,13 +4,14 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, malloc
 
 from countmin cimport COUNTMIN_NO_MEMORY, COUNTMIN_OK, COUNTMIN_OVERFLOW, countmin_status
+from countmin._block cimport Block
+from countmin._buffer cimport copy_bytes
 from countmin._candidates cimport (
     Candidates, candidates_add, candidates_clear, candidates_decay, candidates_observe,
     candidates_update,
 )
-from countmin._columns cimport Block
 from countmin._engine cimport TOP_K, Engine
-from countmin._keys cimport Key, copy_bytes, key_extent
+from countmin._keys cimport Key, key_extent
 from countmin._lock cimport Hold, hold_end
 from countmin._tracking cimport Tracking
 from countmin.cmsketch_core cimport (

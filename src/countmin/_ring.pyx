@@ -15,14 +15,14 @@ from countmin cimport (
     COUNTMIN_TOO_FAR_AHEAD, countmin_status,
 )
 from countmin._batches cimport update
+from countmin._block cimport Block
 from countmin._candidates cimport Candidates, candidates_add, candidates_clear, candidates_update
-from countmin._columns cimport Block
 from countmin._engine cimport WINDOW, Engine, catch_up, enter
 from countmin._keys cimport Key
 from countmin._lock cimport lock_leave
 from countmin._numbers cimport as_count, as_time, no_time
 from countmin._shims cimport likely
-from countmin._singles cimport add_any
+from countmin._singles cimport ADD, ADD_AND_ESTIMATE, Answer, visit
 from countmin._timeline cimport Timeline, bucket_of, bucket_start, floor_divide, further_than
 from countmin._tracking cimport Tracking
 from countmin.cmsketch_core cimport (
@@ -38,8 +38,6 @@ cdef enum Clock:
     EVENT_TIME
     SYSTEM_CLOCK  # time.time, which is read without calling Python
     CUSTOM_CLOCK
-
-cdef object ONE = 1
 
 BUCKETS_LIMIT = 100_000
 
@@ -175,9 +173,9 @@ cdef class Ring(Tracking):
 
     def add_and_estimate(self, key, count=1, at=None):
         """Count `key` and return its new estimate, in one atomic step."""
-        cdef uint64_t estimate = 0
-        add_timed(self, key, count, at, &estimate)
-        return estimate
+        cdef Answer answer
+        add_timed(self, key, count, at, &answer)
+        return answer.estimate
 
     def update(self, keys=None, counts=None, at=None, *, threads=1):
         """Count the keys of an iterable, array, column or mapping, or add another window.
@@ -189,6 +187,7 @@ cdef class Ring(Tracking):
     cdef countmin_status add_key(self, const Key* key, uint64_t count, int64_t at,
                                  uint64_t* estimate) noexcept nogil:
         cdef size_t slot = 0
+        cdef uint64_t lower = 0
         cdef countmin_status status = judge(self, at, self.clock_kind == EVENT_TIME, &slot)
         if likely(status == COUNTMIN_OK):
             if count > table_room(&self.whole) and count > room_at(self, at):
@@ -204,7 +203,7 @@ cdef class Ring(Tracking):
         else:
             return status
         if estimate:
-            estimate[0] = self.estimate_key(key)
+            estimate[0] = self.estimate_key(key, &lower)
         return COUNTMIN_OK
 
     cdef countmin_status add_block(self, Block* block) noexcept nogil:
@@ -298,11 +297,11 @@ cdef class Ring(Tracking):
         )
 
 
-cdef inline int add_timed(Ring ring, key, count, at, uint64_t* estimate) except -1:
-    cdef uint64_t weight = 1 if count is ONE else as_count(count)
+cdef inline int add_timed(Ring ring, key, count, at, Answer* answer) except -1:
+    cdef uint64_t weight = as_count(count)
     cdef int64_t time = no_time() if at is None else as_time(at)
     catch_up(ring)
-    return add_any(ring, key, weight, time, estimate)
+    return visit(ring, key, ADD_AND_ESTIMATE if answer else ADD, weight, time, NULL, answer)
 
 
 # The rest is called with the lock held.
@@ -438,8 +437,9 @@ cdef inline void add_to_bucket(Ring ring, Block* block, size_t slot, size_t end)
 
 cdef uint64_t estimate_in_block(Ring ring, const Block* block) noexcept nogil:
     cdef Key hashed
+    cdef uint64_t lower = 0
     hashed.hash = block.hashes[block.done]
-    return ring.estimate_key(&block.keys[block.done] if block.keys else &hashed)
+    return ring.estimate_key(&block.keys[block.done] if block.keys else &hashed, &lower)
 
 
 cdef countmin_status merge_rings(Ring ring, Ring other) noexcept nogil:

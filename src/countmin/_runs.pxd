@@ -1,7 +1,8 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from countmin cimport countmin_status
-from countmin._columns cimport Block, Column
+from countmin._block cimport Block
+from countmin._columns cimport Column
 from countmin._engine cimport Engine
 from countmin._lock cimport Access
 
@@ -21,7 +22,6 @@ cdef struct Run:
 
 cdef bint reserve(Engine engine, uint64_t amount, Access access) noexcept nogil
 cdef void release(Engine engine, uint64_t amount, Access access) noexcept nogil
-cdef bint sum_counts(Column* counts, Block* block, uint64_t* total, bint* overflows) noexcept nogil
 cdef countmin_status count_block(Engine engine, Run* run, Block* block,
                                  Access access) noexcept nogil
 cdef void estimate_block(Engine engine, Run* run, Block* block, Access access) noexcept nogil

@@ -7,10 +7,10 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
 from countmin cimport COUNTMIN_BAD_INPUT, COUNTMIN_BAD_TIME, COUNTMIN_OK, COUNTMIN_OVERFLOW
-from countmin._columns cimport (
-    ABSENT, UNSIGNED, column_skip, read_counts, read_keys, read_times, tally_positions,
-)
+from countmin._amounts cimport read_counts, read_times
+from countmin._columns cimport ABSENT, UNSIGNED, column_skip
 from countmin._engine cimport PLAIN
+from countmin._hashing cimport read_keys, tally_positions
 from countmin._lock cimport lock_enter, lock_enter_in_turn, lock_leave
 from countmin.cmsketch_core cimport BLOCK, table_room
 
@@ -35,19 +35,6 @@ cdef void release(Engine engine, uint64_t amount, Access access) noexcept nogil:
         locked = lock_enter(&engine.lock, access)
         engine.whole.reserved -= amount
         lock_leave(&engine.lock, locked)
-
-
-cdef bint sum_counts(Column* counts, Block* block, uint64_t* total, bint* overflows) noexcept nogil:
-    """Add a column to `total`, consuming it. False means that its next item is no count."""
-    cdef bint good = True
-    block.any_missing = False
-    while good and counts.length:
-        block.size = min(counts.length, <Py_ssize_t>BLOCK)
-        good = read_counts(counts, block)
-        total[0] += block.count_sum
-        overflows[0] |= block.sum_overflows or total[0] < block.count_sum
-        column_skip(counts, block.size)
-    return good
 
 
 cdef void advance(Run* run, size_t n) noexcept nogil:

@@ -21,11 +21,9 @@
 #define SHIM_X86 0
 #endif
 
-/* An int's 30-bit digits, lowest first, and how many there are, negated if it is negative. Where
- * their layout is not known, every int seems too long to read in place. */
-#if PyLong_SHIFT != 30 || PY_VERSION_HEX >= 0x030F0000
-#define shim_digits(number) ((const uint32_t *)NULL)
-#define shim_digit_count(number) 4
+/* An int's 30-bit digits, lowest first, and how many there are, negated if it is negative. */
+#if PyLong_SHIFT != 30
+#error "countmin needs a Python whose ints have 30-bit digits"
 #elif PY_VERSION_HEX >= 0x030C0000
 #define shim_digits(number) (((PyLongObject *)(number))->long_value.ob_digit)
 #define shim_digit_count(number)                                       \
@@ -59,6 +57,10 @@
 #define shim_prefetch(address) PreFetchCacheLine(PF_TEMPORAL_LEVEL_1, (const char *)(address))
 #define shim_prefetch_far(address) PreFetchCacheLine(PF_TEMPORAL_LEVEL_2, (const char *)(address))
 #define shim_pause() YieldProcessor()
+static inline size_t shim_bit_length(uint64_t word) {
+    unsigned long highest;
+    return _BitScanReverse64(&highest, word) ? highest + 1 : 0;
+}
 #define shim_load(flag) (*(volatile long *)(flag))
 #define shim_take(flag) (_InterlockedExchange((flag), 1) == 0)
 #define shim_drop(flag) ((void)_InterlockedExchange((flag), 0))
@@ -73,6 +75,9 @@
 #define shim_likely(condition) __builtin_expect(!!(condition), 1)
 #define shim_prefetch(address) __builtin_prefetch(address)
 #define shim_prefetch_far(address) __builtin_prefetch((address), 0, 2)
+static inline size_t shim_bit_length(uint64_t word) {
+    return 64 - __builtin_clzll(word | 1) - (word == 0);
+}
 #define shim_load(flag) __atomic_load_n((flag), __ATOMIC_RELAXED)
 #define shim_take(flag) (__atomic_exchange_n((flag), 1, __ATOMIC_ACQUIRE) == 0)
 #define shim_drop(flag) __atomic_store_n((flag), 0, __ATOMIC_RELEASE)

@@ -5,6 +5,7 @@ cdef extern from "_shims.h" nogil:
     const bint FREE_THREADED "SHIM_FREE_THREADED"
 
     bint likely "shim_likely" (bint condition)
+    size_t bit_length "shim_bit_length" (uint64_t word)
     void prefetch "shim_prefetch" (const void* address)
     # Only into the second-level cache, which can have more lines on their way.
     void prefetch_far "shim_prefetch_far" (const void* address)

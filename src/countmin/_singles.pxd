@@ -1,44 +1,54 @@
 # One Python object into or out of a sketch. The common case inlines into its caller.
 
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from countmin._engine cimport PLAIN, Engine
-from countmin._keys cimport LOCAL_BYTES, Buffer, Key, read_plain_key
+from countmin._keys cimport Key
 from countmin._lock cimport gil_suffices
+from countmin._reader cimport Reader, read_quickly
 from countmin._shims cimport likely
 from countmin.cmsketch_core cimport Pair, murmur_finish, table_add, table_estimate, table_room
 
+cdef enum Verb:
+    ADD
+    ADD_AND_ESTIMATE
+    ESTIMATE
+    RAISE_TO  # add what the key's estimate lacks of `count`
 
-cdef int require_key(Engine engine, object item, Key* key, Buffer* scratch) except -1
-cdef int add_any(Engine engine, object item, uint64_t count, int64_t at,
-                 uint64_t* estimate) except -1
-cdef int estimate_any(Engine engine, object item, uint64_t* estimate) except -1
+cdef struct Answer:
+    uint64_t estimate
+    uint64_t lower  # after ESTIMATE
+
+cdef int visit(Engine engine, object item, Verb verb, uint64_t count, int64_t at, Reader* reader,
+               Answer* answer) except -1
 
 
-cdef inline bint is_plain_and_unshared(Engine engine) noexcept:
-    return likely(engine.species == PLAIN and gil_suffices(&engine.lock))
-
-
-cdef inline int add_object(Engine engine, object item, uint64_t count, int64_t at) except -1:
+cdef inline bint hash_for_table(Engine engine, object item, Reader* reader,
+                                uint64_t* hash) noexcept:
+    """Hash a plain key for a plain sketch that needs no lock. Otherwise give False."""
     cdef Key key
     cdef Pair state
-    cdef uint8_t[LOCAL_BYTES] scratch
-    if is_plain_and_unshared(engine) and likely(
-        count <= table_room(&engine.whole)
-        and read_plain_key(item, engine.hashing.murmur_seed, &key, &state, &scratch[8])
-    ):
-        table_add(&engine.whole, murmur_finish(state), count)
-        return 0
-    return add_any(engine, item, count, at, NULL)
+    if not likely(engine.species == PLAIN and gil_suffices(&engine.lock) and read_quickly(
+        item, engine.hashing.murmur_seed, reader != NULL, &key, &state
+    )):
+        return False
+    hash[0] = murmur_finish(state)
+    return True
 
 
-cdef inline int estimate_object(Engine engine, object item, uint64_t* estimate) except -1:
-    cdef Key key
-    cdef Pair state
-    cdef uint8_t[LOCAL_BYTES] scratch
-    if is_plain_and_unshared(engine) and likely(
-        read_plain_key(item, engine.hashing.murmur_seed, &key, &state, &scratch[8])
-    ):
-        estimate[0] = table_estimate(&engine.whole, murmur_finish(state))
+cdef inline int add_object(Engine engine, object item, uint64_t count, int64_t at,
+                           Reader* reader) except -1:
+    cdef uint64_t hash = 0
+    if hash_for_table(engine, item, reader, &hash) and likely(count <= table_room(&engine.whole)):
+        table_add(&engine.whole, hash, count)
         return 0
-    return estimate_any(engine, item, estimate)
+    return visit(engine, item, ADD, count, at, reader, NULL)
+
+
+cdef inline uint64_t estimate_object(Engine engine, object item, Reader* reader) except? 0:
+    cdef uint64_t hash = 0
+    cdef Answer answer
+    if hash_for_table(engine, item, reader, &hash):
+        return table_estimate(&engine.whole, hash)
+    visit(engine, item, ESTIMATE, 0, 0, reader, &answer)
+    return answer.estimate

@@ -1,54 +1,48 @@
 """One Python object of any type into or out of any sketch."""
 
-from countmin cimport countmin_status
+from countmin cimport COUNTMIN_OK, countmin_status
 from countmin._engine cimport enter
-from countmin._keys cimport buffer_free, buffer_init, missing_key_error, read_any_key
 from countmin._lock cimport lock_leave
+from countmin._objects cimport missing_key_error
+from countmin._reader cimport read_slowly, reader_free, reader_init
 
 
-cdef inline int encode(Engine engine, object item, Key* key, Buffer* scratch) except -1:
-    cdef uint64_t seed = engine.hashing.murmur_seed
-    cdef Pair state
-    if not likely(read_plain_key(item, seed, key, &state, scratch.data)):
-        if not read_any_key(item, seed, key, &state, scratch):
-            raise missing_key_error(item)
+cdef inline int act(Engine engine, Key* key, Pair state, Verb verb, uint64_t count, int64_t at,
+                    Answer* answer) except -1:
+    cdef countmin_status status = COUNTMIN_OK
     key.hash = murmur_finish(state)
-    return 0
-
-
-cdef int require_key(Engine engine, object item, Key* key, Buffer* scratch) except -1:
-    return encode(engine, item, key, scratch)
-
-
-cdef int add_any(Engine engine, object item, uint64_t count, int64_t at,
-                 uint64_t* estimate) except -1:
-    cdef Key key
-    cdef Buffer scratch
-    cdef bint locked
-    cdef countmin_status status
-    buffer_init(&scratch)
-    try:
-        encode(engine, item, &key, &scratch)
-        locked = enter(engine)
-        status = engine.add_key(&key, count, at, estimate)
-        lock_leave(&engine.lock, locked)
-    finally:
-        buffer_free(&scratch)
+    cdef bint locked = enter(engine)
+    if verb == ADD or verb == ADD_AND_ESTIMATE:
+        status = engine.add_key(key, count, at, NULL if verb == ADD else &answer.estimate)
+    else:
+        answer.estimate = engine.estimate_key(key, &answer.lower)
+        if verb == RAISE_TO and count >= answer.estimate:
+            status = engine.add_key(key, count - answer.estimate, at, NULL)
+    lock_leave(&engine.lock, locked)
     if status:
         raise engine.refusal(status, at)
     return 0
 
 
-cdef int estimate_any(Engine engine, object item, uint64_t* estimate) except -1:
+cdef int visit(Engine engine, object item, Verb verb, uint64_t count, int64_t at, Reader* reader,
+               Answer* answer) except -1:
+    """`reader` is a batch's, or null for a key on its own."""
     cdef Key key
-    cdef Buffer scratch
-    cdef bint locked
-    buffer_init(&scratch)
+    cdef Pair state
+    if read_quickly(item, engine.hashing.murmur_seed, reader and reader.remembers, &key, &state):
+        return act(engine, &key, state, verb, count, at, answer)
+    return visit_slowly(engine, item, verb, count, at, reader, answer)
+
+
+cdef int visit_slowly(Engine engine, object item, Verb verb, uint64_t count, int64_t at,
+                      Reader* reader, Answer* answer) except -1:
+    cdef Reader own
+    cdef Key key
+    cdef Pair state
+    reader_init(&own, engine.hashing.murmur_seed, False)
     try:
-        encode(engine, item, &key, &scratch)
-        locked = enter(engine)
-        estimate[0] = engine.estimate_key(&key)
-        lock_leave(&engine.lock, locked)
+        if not read_slowly(reader if reader else &own, item, &key, &state):
+            raise missing_key_error(item)
+        return act(engine, &key, state, verb, count, at, answer)
     finally:
-        buffer_free(&scratch)
-    return 0
+        reader_free(&own)

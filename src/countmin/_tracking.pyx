@@ -3,16 +3,15 @@
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 
+from countmin._block cimport Block
 from countmin._candidates cimport (
     Candidate, candidates_bytes, candidates_clear, candidates_estimate, candidates_find,
-    candidates_init, candidates_insert, candidates_join, key_bytes,
+    candidates_init, candidates_insert, candidates_join,
 )
-from countmin._columns cimport Block
 from countmin._engine cimport Engine, catch_up, enter
-from countmin._keys cimport Buffer, Form, Key, Kind, buffer_free, buffer_init, key_of_bytes
+from countmin._keys cimport Form, Key, Kind, hash_key, key_bytes, key_of_bytes
 from countmin._lock cimport Hold, hold_begin, hold_end, lock_leave
-from countmin._singles cimport require_key
-from countmin.cmsketch_core cimport murmur_finish, table_clear, table_estimate, table_settle
+from countmin.cmsketch_core cimport table_clear, table_estimate, table_settle
 
 CAPACITY_LIMIT = 1 << 28
 
@@ -38,11 +37,10 @@ cdef class Tracking(Counting):
         self.keeps_keys = capacity > 0
         return 0
 
-    cdef uint64_t estimate_key(self, const Key* key) noexcept nogil:
-        cdef uint64_t lower = 0
+    cdef uint64_t estimate_key(self, const Key* key, uint64_t* lower) noexcept nogil:
         if not self.keeps_keys:
-            return table_estimate(&self.whole, key.hash)
-        return candidates_estimate(self.parts, self.part_count, key, &lower)
+            return Engine.estimate_key(self, key, lower)
+        return candidates_estimate(self.parts, self.part_count, key, lower)
 
     cdef void estimate_block(self, const Block* block, uint64_t* estimates) noexcept nogil:
         cdef uint64_t lower = 0
@@ -114,9 +112,8 @@ cdef class Tracking(Counting):
         top.cutoff = stored.cutoff
         for entry.estimate, entry.lower, kind, data, forms in stored.candidates:
             spelled = data + forms[1:]
-            entry.key.hash = murmur_finish(key_of_bytes(
-                &entry.key, spelled, len(data), False, <Kind>kind, <Form><uint8_t>forms[0],
-                self.hashing.murmur_seed))
+            key_of_bytes(&entry.key, spelled, len(data), False, <Kind>kind, <Form><uint8_t>forms[0])
+            hash_key(&entry.key, self.hashing.murmur_seed)
             entry.key.item_forms = <uint32_t>(len(spelled) - len(data))
             if top.size == top.capacity or candidates_find(top, &entry.key):
                 raise ValueError("there are too many candidates, or one is listed twice")
@@ -130,25 +127,6 @@ cdef class Tracking(Counting):
         self.check_ready()
         catch_up(self)
         return self.export_candidates(self.parts, self.part_count, limit)
-
-    def _hard_bounds(self, key):
-        """A key's (lower, estimate)."""
-        cdef Buffer scratch
-        cdef Key encoded
-        cdef uint64_t lower = 0, estimate
-        cdef bint locked
-        if not self.keeps_keys:
-            return Counting._hard_bounds(self, key)
-        catch_up(self)
-        buffer_init(&scratch)
-        try:
-            require_key(self, key, &encoded, &scratch)
-            locked = enter(self)
-            estimate = candidates_estimate(self.parts, self.part_count, &encoded, &lower)
-            lock_leave(&self.lock, locked)
-        finally:
-            buffer_free(&scratch)
-        return lower, estimate
 
     @property
     def _k(self):

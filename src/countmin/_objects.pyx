@@ -1,0 +1,271 @@
+"""The Python objects that read_plain_key leaves: those whose bytes must be written out."""
+
+cimport numpy as cnp
+from cpython.bytearray cimport PyByteArray_Check
+from cpython.number cimport PyNumber_Index
+from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject, Py_TYPE
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND
+from libc.math cimport isnan
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint16_t
+from libc.string cimport memcpy
+
+from countmin._buffer cimport buffer_fits, buffer_free, buffer_grow, buffer_init, copy_bytes
+from countmin._keys cimport (
+    AS_FLOAT, AS_TUPLE, FLOAT_KEY, INTEGER_KEY, MAX_FLOAT_BYTES, TUPLE_KEY, Kind,
+    key_of_huge_float, write_digits, write_key, write_utf8,
+)
+
+import sys
+
+import numpy as np
+
+
+cdef extern from "Python.h":
+    int PyUnicode_READY(object text) except -1
+
+cdef extern from "numpy/arrayscalars.h":
+    ctypedef struct PyByteScalarObject:
+        int8_t obval
+    PyTypeObject PyBoolArrType_Type, PyInt64ArrType_Type, PyUInt64ArrType_Type
+    PyTypeObject PyInt32ArrType_Type, PyUInt32ArrType_Type, PyInt16ArrType_Type
+    PyTypeObject PyUInt16ArrType_Type, PyInt8ArrType_Type, PyUInt8ArrType_Type
+    PyTypeObject PyFloat64ArrType_Type, PyFloat32ArrType_Type
+
+cnp.import_array()
+
+cdef enum:
+    ITEM_HEADER = 5  # a tuple item's kind and size
+    MAX_NESTING = 32
+    MAX_TUPLE_BYTES = 1 << 24
+
+# A key on its way into `bytes`.
+cdef struct Writer:
+    Buffer* bytes
+    Buffer forms  # of a tuple's items, depth first
+    Reading reading
+    Kind kind  # of the key last written, as is
+    Form form
+
+cdef object numpy_integer = np.integer, numpy_floating = np.floating, numpy_bool = np.bool_
+cdef object numpy_void = np.void, numpy_longdouble = np.longdouble
+cdef object numpy_datetime = np.datetime64, numpy_timedelta = np.timedelta64
+
+MAX_TUPLE_NESTING = MAX_NESTING
+
+
+cdef int grow(Buffer* buffer, size_t extra) except -1:
+    if not buffer_grow(buffer, extra):
+        raise MemoryError(f"no memory to encode a key of {extra} bytes")
+    return 0
+
+
+cdef inline uint8_t* reserve(Buffer* buffer, size_t extra) except NULL:
+    if not likely(buffer_fits(buffer, extra)):
+        grow(buffer, extra)
+    return buffer.data + buffer.size
+
+
+cdef inline int append(Buffer* buffer, const void* data, size_t size) except -1:
+    copy_bytes(reserve(buffer, size), <const uint8_t*>data, size)
+    buffer.size += size
+    return 0
+
+
+cdef inline bint read_numpy_number(object item, Key* key) noexcept:
+    """What iterating over an array gives. Other scalars, and subclasses, are converted."""
+    cdef PyTypeObject* kind = Py_TYPE(item)
+    cdef const void* value = &(<PyByteScalarObject*>item).obval
+    cdef uint64_t word
+    if kind == &PyInt64ArrType_Type or kind == &PyUInt64ArrType_Type:
+        word = (<const uint64_t*>value)[0]
+    elif kind == &PyFloat64ArrType_Type:
+        return key_of_float(key, (<const double*>value)[0])
+    elif kind == &PyFloat32ArrType_Type:
+        return key_of_float(key, (<const float*>value)[0])
+    elif kind == &PyInt32ArrType_Type:
+        word = (<const int32_t*>value)[0]
+    elif kind == &PyUInt32ArrType_Type:
+        word = (<const uint32_t*>value)[0]
+    elif kind == &PyInt16ArrType_Type:
+        word = (<const int16_t*>value)[0]
+    elif kind == &PyUInt16ArrType_Type:
+        word = (<const uint16_t*>value)[0]
+    elif kind == &PyInt8ArrType_Type:
+        word = (<const int8_t*>value)[0]
+    elif kind == &PyUInt8ArrType_Type or kind == &PyBoolArrType_Type:
+        word = (<const uint8_t*>value)[0]
+    else:
+        return False
+    key_of_integer(key, word, kind == &PyUInt64ArrType_Type,
+                   AS_BOOL if kind == &PyBoolArrType_Type else AS_INT)
+    return True
+
+
+cdef inline int append_key(Writer* writer, const Key* key) except -1:
+    writer.bytes.size += write_key(reserve(writer.bytes, key.size + 16), key)
+    writer.kind, writer.form = <Kind>key.kind, <Form>key.form
+    return 0
+
+
+cdef inline int append_text(Buffer* out, object text) except -1:
+    PyUnicode_READY(text)
+    cdef size_t length = PyUnicode_GET_LENGTH(text)
+    if PyUnicode_IS_ASCII(text):
+        return append(out, PyUnicode_DATA(text), length)
+    cdef uint8_t* room = reserve(out, 4 * length)
+    out.size += write_utf8(PyUnicode_DATA(text), PyUnicode_KIND(text), length, room)
+    return 0
+
+
+cdef inline int append_long_integer(Buffer* out, object number) except -1:
+    cdef Py_ssize_t count = digit_count(number)
+    cdef uint8_t* room = reserve(out, 4 * max(count, -count) + 24)
+    out.size += write_digits(digits_of(number), count, room)
+    return 0
+
+
+cdef int append_float(Writer* writer, double value) except -1:
+    cdef uint8_t[MAX_FLOAT_BYTES] room
+    cdef Key key
+    if isnan(value):
+        writer.reading = MISSING
+        return 0
+    if not key_of_float(&key, value):
+        key_of_huge_float(&key, value, room)
+    return append_key(writer, &key)
+
+
+cdef int append_long_double(Writer* writer, object value) except -1:
+    """Encode a finite value that float64 would round."""
+    numerator, denominator = value.as_integer_ratio()
+    cdef uint32_t exponent = denominator.bit_length() - 1
+    if exponent:
+        append(writer.bytes, &exponent, 4)
+    append_any(writer, numerator, 0)
+    if exponent:
+        writer.kind, writer.form = FLOAT_KEY, AS_FLOAT
+    return 0
+
+
+cdef int append_tuple(Writer* writer, object items, int nesting) except -1:
+    cdef Buffer* out = writer.bytes
+    cdef PyObject* item
+    cdef Py_ssize_t i
+    cdef size_t header, form
+    cdef uint32_t size
+    if nesting == MAX_NESTING:
+        raise ValueError(f"tuple keys nest at most {MAX_TUPLE_NESTING} deep")
+    for i in range(PyTuple_GET_SIZE(items)):
+        item = PyTuple_GET_ITEM(items, i)
+        reserve(out, ITEM_HEADER)
+        reserve(&writer.forms, 1)
+        header, form = out.size, writer.forms.size
+        out.size, writer.forms.size = header + ITEM_HEADER, form + 1
+        append_any(writer, <object>item, nesting + 1)
+        if not likely(writer.reading != MISSING and out.size <= MAX_TUPLE_BYTES):
+            raise ValueError(
+                "a tuple key takes at most 16 MiB" if writer.reading != MISSING
+                else f"a tuple key cannot hold the missing value {<object>item!r}")
+        size = <uint32_t>(out.size - header - ITEM_HEADER)
+        out.data[header] = writer.kind
+        memcpy(out.data + header + 1, &size, 4)
+        writer.forms.data[form] = writer.form
+    writer.kind, writer.form = TUPLE_KEY, AS_TUPLE
+    return 0
+
+
+cdef inline int append_any(Writer* writer, object item, int nesting) except -1:
+    cdef Key key
+    if likely(read_plain_key(item, &key)):
+        return append_key(writer, &key)
+    return append_other(writer, item, nesting)
+
+
+cdef inline int append_other(Writer* writer, object item, int nesting) except -1:
+    if isinstance(item, tuple):
+        return append_tuple(writer, item, nesting)
+    if isinstance(item, str):
+        writer.kind, writer.form = BYTES_KEY, AS_STR
+        return append_text(writer.bytes, item)
+    if PyLong_Check(item):
+        writer.kind, writer.form = INTEGER_KEY, AS_INT
+        return append_long_integer(writer.bytes, item)
+    return append_rare(writer, item, nesting)
+
+
+cdef inline bint is_a(object item, object kind) noexcept:
+    """Several times quicker than a failing isinstance(), which goes on to look at __class__."""
+    return PyObject_TypeCheck(item, <PyTypeObject*>kind)
+
+
+cdef int append_rare(Writer* writer, object item, int nesting) except -1:
+    cdef Key key
+    if read_numpy_number(item, &key):
+        return append_key(writer, &key)
+    if isinstance(item, bytes):
+        writer.kind, writer.form = BYTES_KEY, AS_BYTES
+        return append(writer.bytes, PyBytes_AS_STRING(item), PyBytes_GET_SIZE(item))
+    if isinstance(item, float):
+        return append_float(writer, PyFloat_AS_DOUBLE(item))
+    writer.reading = CONVERTED
+    if is_a(item, numpy_longdouble) and item == item and item != float(item):
+        return append_long_double(writer, item)
+    builtin = as_builtin(item)
+    if builtin is None:
+        writer.reading = MISSING
+        return 0
+    return append_any(writer, builtin, nesting)
+
+
+cdef object as_builtin(object item):
+    """The str, bytes, int, float or tuple that is the same key, or None for a missing value."""
+    if is_a(item, numpy_timedelta) or is_a(item, numpy_datetime):  # the first is an "integer"
+        if np.isnat(item):
+            return None
+    elif is_a(item, numpy_integer):
+        return PyNumber_Index(item)
+    elif is_a(item, numpy_floating):
+        return float(item)
+    elif PyByteArray_Check(item) or isinstance(item, memoryview):
+        return memoryview(item).tobytes()
+    elif isinstance(item, (numpy_bool, numpy_void)):
+        return item.item()
+    pandas, masked = sys.modules.get("pandas"), sys.modules.get("numpy.ma")
+    if (
+        item is None
+        or (pandas is not None and (item is pandas.NA or item is pandas.NaT))
+        or (masked is not None and item is masked.masked)
+    ):
+        return None
+    raise TypeError(
+        f"a key cannot be of type {type(item).__name__}: "
+        "convert it to str, bytes, int, float or a tuple of those"
+    )
+
+
+cdef int read_other_key(object item, Key* key, Buffer* scratch) except -1:
+    """Write `item` over what `scratch` held, and return a Reading. This may run Python code."""
+    cdef Writer writer
+    if not isinstance(item, (tuple, str, int)) and read_numpy_number(item, key):
+        return IMMUTABLE
+    writer.bytes, writer.reading = scratch, IMMUTABLE
+    scratch.size = 0
+    buffer_init(&writer.forms)
+    try:
+        append_other(&writer, item, 0)
+        if writer.forms.size:
+            memcpy(reserve(scratch, writer.forms.size), writer.forms.data, writer.forms.size)
+    finally:
+        buffer_free(&writer.forms)
+    if writer.reading != MISSING:
+        key_of_bytes(key, scratch.data, scratch.size, True, writer.kind, writer.form)
+        key.item_forms = <uint32_t>writer.forms.size
+    return writer.reading
+
+
+cdef object missing_key_error(object item):
+    return (ValueError if isinstance(item, (float, numpy_floating)) else TypeError)(
+        f"{item!r} ({type(item).__name__}) is a missing value, not a key: leave it out, or "
+        "pass an array or a column, whose missing values are skipped"
+    )
