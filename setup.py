@@ -25,7 +25,9 @@ MACROS = [
     ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
     ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
 ]
-FLAGS = {"gnu": ["-O3", "-g0", "-fvisibility=hidden"], "msvc": ["/O2", "/Ob3"]}
+# The hot loops are built of inline functions that take constants, and GCC's budget runs out.
+ALWAYS_INLINE = "-DCYTHON_INLINE=inline __attribute__((always_inline, unused))"
+FLAGS = {"gnu": ["-O3", "-g0", "-fvisibility=hidden", ALWAYS_INLINE], "msvc": ["/O2", "/Ob3"]}
 
 # Only these modules may use more than the baseline processor. The core imports
 # one after asking the processor what it has.
@@ -52,7 +54,7 @@ def extensions():
             name,
             [path.as_posix()],
             include_dirs=[str(PACKAGE), str(PACKAGE / "include"), numpy.get_include()],
-            depends=[header.as_posix() for header in PACKAGE.rglob("*.h")],
+            depends=["setup.py", *(header.as_posix() for header in PACKAGE.rglob("*.h"))],
             define_macros=MACROS,
         )
         for name, path in sources.items()

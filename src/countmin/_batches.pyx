@@ -12,9 +12,9 @@ from countmin._cursors cimport COUNTS, KEYS, TIMES, Cursor, Role, open_cursor
 from countmin._engine cimport catch_up, enter
 from countmin._families cimport MAPPING, SCALAR, family_of
 from countmin._lock cimport WITH_GIL, lock_leave
+from countmin._memo cimport Memo, memo_free, memo_init
 from countmin._numbers cimport as_count, as_time, no_time
 from countmin._pieces cimport PIECE_KEYS, SHORT_LIST, Piece, is_short_list, new_block
-from countmin._reader cimport Reader, reader_free, reader_init
 from countmin._runs cimport release, reserve
 from countmin._singles cimport add_object
 from countmin._threads cimport Team
@@ -159,7 +159,7 @@ cdef class Batch:
         """Key by key, so that a generator that reads the sketch sees all it has yielded."""
         cdef Engine engine = self.engine
         cdef Block* block = NULL
-        cdef Reader reader
+        cdef Memo memo
         cdef uint64_t count = 1
         cdef int64_t at = self.at
         # The total is known to fit. Another thread could yet fill it, which stops an iterable
@@ -168,7 +168,7 @@ cdef class Batch:
         self.reserved = 0
         if self.counts is not None or self.times is not None:
             block = new_block(engine)
-        reader_init(&reader, engine.hashing.murmur_seed, not engine.keeps_keys)
+        memo_init(&memo)
         try:
             for key in self.keys.items:
                 if paired:
@@ -180,13 +180,13 @@ cdef class Batch:
                     at = <int64_t>self.times.next_number(block)
                 if self.keys.length < 0:  # a stream's keys may be long in coming
                     catch_up(engine)
-                add_object(engine, key, count, at, &reader)
+                add_object(engine, key, count, at, &memo)
                 self.counted += 1
                 if not self.counted % BLOCK:
                     PyErr_CheckSignals()
                     catch_up(engine)
         finally:
-            reader_free(&reader)
+            memo_free(&memo)
             block_free(block)
         return 0
 

@@ -1,10 +1,8 @@
-# Growable bytes, and quick copies and comparisons of short ones.
+# Growable bytes, and quick copies of short ones.
 
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport uint8_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcmp, memcpy
-
-from countmin.cmsketch_core cimport load_word
+from libc.string cimport memcpy
 
 cdef enum:
     LOCAL_BYTES = 512
@@ -45,8 +43,8 @@ cdef inline bint buffer_grow(Buffer* buffer, size_t extra) noexcept nogil:
     return True
 
 
-# Keys of 16 to 64 bytes, such as most URLs, are copied and compared in four overlapping steps.
-# memcpy and memcmp would branch on the length, and guess wrong.
+# Keys of 16 to 64 bytes, such as most URLs, are copied in four overlapping steps. memcpy
+# would branch on the length, and guess wrong.
 
 cdef inline size_t step_start(size_t size, size_t step) noexcept nogil:
     cdef size_t inset = (size - 16) * 11 >> 5 if step & 1 else 0  # a third of the way
@@ -60,15 +58,3 @@ cdef inline void copy_bytes(uint8_t* copy, const uint8_t* data, size_t size) noe
             memcpy(copy + step_start(size, step), data + step_start(size, step), 16)
     else:
         memcpy(copy, data, size)
-
-
-cdef inline bint same_bytes(const uint8_t* a, const uint8_t* b, size_t size) noexcept nogil:
-    cdef uint64_t difference = 0
-    cdef size_t step, start
-    if not 16 <= size <= 64:
-        return memcmp(a, b, size) == 0
-    for step in range(4):
-        start = step_start(size, step)
-        difference |= load_word(a + start) ^ load_word(b + start)
-        difference |= load_word(a + start + 8) ^ load_word(b + start + 8)
-    return not difference

@@ -18,11 +18,10 @@ from libc.stdint cimport uint8_t
 from libc.stdlib cimport calloc, free, malloc, qsort, realloc
 from libc.string cimport memcmp, memcpy, memset
 
-from countmin._buffer cimport same_bytes
 from countmin._keys cimport key_bytes, key_extent
 from countmin._shims cimport likely, prefetch
 from countmin.cmsketch_core cimport (
-    BLOCK, scaled, table_add_and_estimate, table_estimate, table_settle, table_update,
+    BLOCK, load_word, scaled, table_add_and_estimate, table_estimate, table_settle, table_update,
 )
 
 cdef enum:
@@ -62,18 +61,26 @@ cdef size_t candidates_bytes(const Candidates* top) noexcept nogil:
 
 # The index
 
+cdef inline bint same_body(const uint8_t* a, const uint8_t* b, size_t size) noexcept nogil:
+    """Whether two keys of this size, which is 16 or more, agree up to their tails."""
+    cdef size_t step, start, last = size - 16 & ~<size_t>15
+    cdef uint64_t difference = 0
+    if size >= 64:
+        return memcmp(a, b, size) == 0
+    for step in range(3):  # which may overlap: memcmp would branch on the size, and guess wrong
+        start = step * last // 2
+        difference |= load_word(a + start) ^ load_word(b + start)
+        difference |= load_word(a + start + 8) ^ load_word(b + start + 8)
+    return not difference
+
+
 cdef inline bint same_key(const Key* a, const Key* b) noexcept nogil:
     # Equal hashes are not enough: some keys collide under every seed.
     cdef uint64_t difference = (
         a.hash ^ b.hash | a.tail.first ^ b.tail.first | a.tail.second ^ b.tail.second
         | a.size ^ b.size | a.kind ^ b.kind
     )
-    return not difference and (a.size < 16 or same_bytes(a.data, b.data, a.size))
-
-
-cdef inline const Candidate* likely_entry(const Candidates* top, const Key* key) noexcept nogil:
-    cdef size_t held = top.slots[key.hash & top.slot_mask]
-    return &top.entries[held - 1] if held else NULL
+    return not difference and (a.size < 16 or same_body(a.data, b.data, a.size))
 
 
 cdef inline Candidate* find(const Candidates* top, const Key* key) noexcept nogil:
@@ -267,17 +274,11 @@ cdef void candidates_observe(Candidates* top, const Key* keys, const uint64_t* c
     """Note up to BLOCK adds that the table has had. Its estimates become the keys' own."""
     cdef uint32_t[BLOCK] hopeful
     cdef uint64_t threshold = hopeless(top)  # it only rises
-    cdef const Candidate* entry
     cdef size_t i, j, kept = 0
     for i in range(n):  # without a branch, which would be a coin toss on real text
         hopeful[kept] = <uint32_t>i
         kept += estimates[i] > threshold
     for j in range(kept):
-        if j + 8 < kept:  # a lookup is three dependent loads: slot, entry, bytes
-            prefetch(likely_entry(top, &keys[hopeful[j + 8]]))
-            entry = likely_entry(top, &keys[hopeful[j + 4]])
-            if entry:
-                prefetch(entry.key.data)
         i = hopeful[j]
         estimates[i] = observe(top, &keys[i], counts[i] if counts else 1, estimates[i])
 

@@ -87,7 +87,7 @@ cdef inline bint key_of_float(Key* key, double value) noexcept nogil:
     return True
 
 
-cdef inline size_t write_key(uint8_t* out, const Key* key) noexcept nogil:
+cdef inline void write_key(uint8_t* out, const Key* key) noexcept nogil:
     """Copy a key's bytes in whole blocks, so `out` needs room for 16 more."""
     cdef size_t done = 0
     while done + 16 <= key.size:
@@ -95,7 +95,6 @@ cdef inline size_t write_key(uint8_t* out, const Key* key) noexcept nogil:
         done += 16
     memcpy(out + done, &key.tail.first, 8)
     memcpy(out + done + 8, &key.tail.second, 8)
-    return key.size
 
 
 # Hashing

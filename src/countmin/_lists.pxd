@@ -1,5 +1,5 @@
 from countmin._block cimport Block
 from countmin._columns cimport Column
-from countmin._reader cimport Reader
+from countmin._memo cimport Memo
 
-cdef int read_object_keys(const Column* column, Block* block, Reader* reader) except -1
+cdef int read_object_keys(const Column* column, Block* block, Memo* memo) except -1

@@ -1,4 +1,8 @@
-"""Hashes the objects of a list, a tuple or an object array into a block."""
+"""Hashes the objects of a list, a tuple or an object array into a block.
+
+Plain keys are hashed as they come, by one tight loop. The others are put off, then
+written out together, then hashed together: bytes read just after they were written stall the load.
+"""
 
 from cpython.object cimport PyObject
 from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
@@ -8,20 +12,30 @@ from libc.string cimport memcpy
 from countmin._block cimport block_claim, missing_flags, put_state
 from countmin._buffer cimport copy_bytes
 from countmin._columns cimport SEQUENCE
-from countmin._keys cimport Key, key_extent, key_of_float
-from countmin._objects cimport missing_key_error
+from countmin._keys cimport Key, key_extent, key_of_float, key_state
+from countmin._memo cimport may_recur
+from countmin._objects cimport (
+    TEXT_ROOM, Writer, Written, key_of_written, missing_key_error, write_object, writer_free,
+    writer_init,
+)
 from countmin._reader cimport read_quickly, read_slowly
 from countmin._shims cimport likely, prefetch
 from countmin.cmsketch_core cimport BLOCK, Pair
 
 cdef enum:
     LOOKAHEAD = 24  # objects
+    MOST_PUT_OFF = 256
+    MOST_WRITTEN_BYTES = 1 << 14
 
 # A block's worth of pointers to objects.
 cdef struct Pointers:
     const char* first
     Py_ssize_t stride
     Py_ssize_t length
+
+cdef struct PutOff:
+    size_t size
+    size_t places[MOST_PUT_OFF]  # in the block
 
 
 cdef inline Pointers find_pointers(const Column* column) noexcept:
@@ -56,62 +70,122 @@ cdef inline bint keep(Block* block, size_t i, Key* key) noexcept:
     return True
 
 
-cdef inline bint read_unusual(PyObject* pointer, const Column* column, Block* block,
-                              Reader* reader) except -1:
-    """Put one more key in the block. False if the block must end before it."""
-    cdef size_t i = block.size
-    cdef Key key
-    cdef Pair state
-    item = <object>pointer if pointer else None  # a reference, as the list may drop it
-    if not read_slowly(reader, item, &key, &state):
-        if column.layout == SEQUENCE:
-            raise missing_key_error(item)
-        missing_flags(block)[i] = True
-        key_of_float(&key, 0)
-        state = key.tail
-    if block.keys and not keep(block, i, &key):
-        if not i:
-            raise MemoryError()
-        return False
-    put_state(block, i, state)
-    return True
-
-
-cdef inline int read_objects(const Column* column, Block* block, Reader* reader,
-                             bint keeping) except -1:
-    cdef Pointers pointers = find_pointers(column)
-    cdef uint64_t seed = reader.seed
+cdef inline void read_plain_keys(Pointers pointers, Block* block, bint keeping,
+                                 PutOff* put_off) noexcept:
+    """Extend the block until enough keys are put off. Kept keys must come in order, so one is."""
+    cdef uint64_t seed = block.table.hashing.murmur_seed
     cdef PyObject* item
     cdef Key key
     cdef Pair state
-    cdef Py_ssize_t i = 0
+    cdef uint8_t[TEXT_ROOM] room
+    cdef Py_ssize_t i = block.size
+    put_off.size = 0
     while i < pointers.length:
         if likely(i + LOOKAHEAD < pointers.length):
             item = pointer_at(pointers, i + LOOKAHEAD)
             prefetch(<const char*>item + 8)  # its type
             prefetch(<const char*>item + 64)  # its text
         item = pointer_at(pointers, i)
+        i += 1
         if likely(
             item != NULL
-            and read_quickly(<object>item, seed, not keeping, &key, &state)
-            and (not keeping or keep(block, i, &key))
+            and read_quickly(<object>item, seed, not keeping, room, &key, &state)
+            and (not keeping or keep(block, i - 1, &key))
         ):
-            put_state(block, i, state)
+            put_state(block, i - 1, state)
         else:
-            block.size = i
-            if not read_unusual(item, column, block, reader):
+            put_off.places[put_off.size] = i - 1
+            put_off.size += 1
+            if keeping or put_off.size == MOST_PUT_OFF:
                 break
-            pointers = find_pointers(column)  # that may have run code that changed the list
-        i += 1
     block.size = i
+
+
+# Called through a pointer, so that each loop has all the registers to itself.
+
+cdef void read_kept_keys(Pointers pointers, Block* block, PutOff* put_off) noexcept:
+    read_plain_keys(pointers, block, True, put_off)
+
+
+cdef void read_hashes(Pointers pointers, Block* block, PutOff* put_off) noexcept:
+    read_plain_keys(pointers, block, False, put_off)
+
+
+cdef void hash_written(Writer* writer, const Written* written, const size_t* places, size_t n,
+                       Block* block) noexcept:
+    cdef uint64_t seed = block.table.hashing.murmur_seed
+    cdef Key key
+    cdef size_t j
+    for j in range(n):
+        key_of_written(&key, writer, &written[j])
+        put_state(block, places[j], key_state(&key, seed))
+    writer.bytes.size = 0
+
+
+cdef int skip_missing(object item, const Column* column, Block* block, size_t i) except -1:
+    if column.layout == SEQUENCE:
+        raise missing_key_error(item)
+    missing_flags(block)[i] = True
+    put_state(block, i, Pair(0, 0))
+    if block.keys:
+        key_of_float(&block.keys[i], 0)
     return 0
 
 
-cdef int read_object_keys(const Column* column, Block* block, Reader* reader) except -1:
+cdef int read_put_off_keys(const Column* column, Block* block, PutOff* put_off, Writer* writer,
+                           Memo* memo) except -1:
+    """False if the block had to end before one of them."""
+    cdef Written[MOST_PUT_OFF] written
+    cdef size_t j, i, waiting = 0, end = block.size
+    cdef Pointers pointers
+    cdef PyObject* pointer
+    cdef Key key
+    cdef Pair state
+    try:
+        for j in range(put_off.size):
+            block.size = i = put_off.places[j]
+            pointers = find_pointers(column)  # the last key may have run code that changed the list
+            if <Py_ssize_t>i >= pointers.length:
+                return False
+            pointer = pointer_at(pointers, i)
+            item = <object>pointer if pointer else None
+            if block.keys or may_recur(item):
+                if not read_slowly(item, block.table.hashing.murmur_seed, writer,
+                                   NULL if block.keys else memo, &key, &state):
+                    skip_missing(item, column, block, i)
+                elif not block.keys or keep(block, i, &key):
+                    put_state(block, i, state)
+                elif i:
+                    return False
+                else:
+                    raise MemoryError()
+            else:
+                write_object(writer, item, &written[waiting])
+                if written[waiting].is_missing:
+                    skip_missing(item, column, block, i)
+                else:
+                    put_off.places[waiting] = i
+                    waiting += 1
+            if writer.bytes.size > MOST_WRITTEN_BYTES:
+                hash_written(writer, written, put_off.places, waiting, block)
+                waiting = 0
+    finally:
+        hash_written(writer, written, put_off.places, waiting, block)
+    block.size = end
+    return True
+
+
+cdef int read_object_keys(const Column* column, Block* block, Memo* memo) except -1:
     """Read up to a block. If this raises, the block holds the keys before the bad one."""
-    block.arena.size = 0
+    cdef PutOff put_off
+    cdef Writer writer
+    block.size = block.arena.size = 0
     block.any_missing = False
-    # Each call is compiled for its own case.
-    if block.keys:
-        return read_objects(column, block, reader, True)
-    return read_objects(column, block, reader, False)
+    writer_init(&writer, block.keys != NULL)
+    try:
+        while True:
+            (read_kept_keys if block.keys else read_hashes)(find_pointers(column), block, &put_off)
+            if not (put_off.size and read_put_off_keys(column, block, &put_off, &writer, memo)):
+                return 0
+    finally:
+        writer_free(&writer)

@@ -10,9 +10,9 @@ from libc.math cimport isnan
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint16_t
 from libc.string cimport memcpy
 
-from countmin._buffer cimport buffer_fits, buffer_free, buffer_grow, buffer_init, copy_bytes
+from countmin._buffer cimport buffer_fits, buffer_grow, copy_bytes
 from countmin._keys cimport (
-    AS_FLOAT, AS_TUPLE, FLOAT_KEY, INTEGER_KEY, MAX_FLOAT_BYTES, TUPLE_KEY, Kind,
+    AS_FLOAT, AS_TUPLE, FLOAT_KEY, INTEGER_KEY, MAX_FLOAT_BYTES, TUPLE_KEY,
     key_of_huge_float, write_digits, write_key, write_utf8,
 )
 
@@ -38,14 +38,6 @@ cdef enum:
     ITEM_HEADER = 5  # a tuple item's kind and size
     MAX_NESTING = 32
     MAX_TUPLE_BYTES = 1 << 24
-
-# A key on its way into `bytes`.
-cdef struct Writer:
-    Buffer* bytes
-    Buffer forms  # of a tuple's items, depth first
-    Reading reading
-    Kind kind  # of the key last written, as is
-    Form form
 
 cdef object numpy_integer = np.integer, numpy_floating = np.floating, numpy_bool = np.bool_
 cdef object numpy_void = np.void, numpy_longdouble = np.longdouble
@@ -102,9 +94,13 @@ cdef inline bint read_numpy_number(object item, Key* key) noexcept:
     return True
 
 
-cdef inline int append_key(Writer* writer, const Key* key) except -1:
-    writer.bytes.size += write_key(reserve(writer.bytes, key.size + 16), key)
-    writer.kind, writer.form = <Kind>key.kind, <Form>key.form
+# Each append_ that takes a Written sets its kind and form.
+
+cdef inline int append_key(Buffer* out, const Key* key, Written* written) except -1:
+    cdef uint8_t* room = reserve(out, key.size + 16)
+    out.size += key.size
+    written.kind, written.form = <Kind>key.kind, <Form>key.form
+    write_key(room, key)
     return 0
 
 
@@ -125,73 +121,90 @@ cdef inline int append_long_integer(Buffer* out, object number) except -1:
     return 0
 
 
-cdef int append_float(Writer* writer, double value) except -1:
+cdef int append_float(Buffer* out, double value, Written* written) except -1:
     cdef uint8_t[MAX_FLOAT_BYTES] room
     cdef Key key
     if isnan(value):
-        writer.reading = MISSING
+        written.is_missing = True
         return 0
     if not key_of_float(&key, value):
         key_of_huge_float(&key, value, room)
-    return append_key(writer, &key)
+    return append_key(out, &key, written)
 
 
-cdef int append_long_double(Writer* writer, object value) except -1:
+cdef int append_long_double(Writer* writer, object value, Written* written) except -1:
     """Encode a finite value that float64 would round."""
     numerator, denominator = value.as_integer_ratio()
     cdef uint32_t exponent = denominator.bit_length() - 1
     if exponent:
-        append(writer.bytes, &exponent, 4)
-    append_any(writer, numerator, 0)
+        append(&writer.bytes, &exponent, 4)
+    append_any(writer, numerator, 0, written)
     if exponent:
-        writer.kind, writer.form = FLOAT_KEY, AS_FLOAT
+        written.kind, written.form = FLOAT_KEY, AS_FLOAT
     return 0
 
 
-cdef int append_tuple(Writer* writer, object items, int nesting) except -1:
-    cdef Buffer* out = writer.bytes
+cdef inline void write_item_header(uint8_t* out, uint8_t kind, uint32_t size) noexcept:
+    out[0] = kind
+    memcpy(out + 1, &size, 4)
+
+
+cdef inline int note_form(Writer* writer, uint8_t form) except -1:
+    if writer.keeps_forms:
+        reserve(&writer.forms, 1)[0] = form
+        writer.forms.size += 1
+    return 0
+
+
+cdef int append_item(Writer* writer, object item, int nesting, Written* written) except -1:
+    """An item of a tuple, whose size and form are known only once it is written."""
+    cdef size_t header = writer.bytes.size, form = writer.forms.size
+    reserve(&writer.bytes, ITEM_HEADER)
+    writer.bytes.size += ITEM_HEADER
+    note_form(writer, 0)
+    append_any(writer, item, nesting, written)
+    if written.is_missing:
+        raise ValueError(f"a tuple key cannot hold the missing value {item!r}")
+    write_item_header(writer.bytes.data + header, written.kind,
+                      <uint32_t>(writer.bytes.size - header - ITEM_HEADER))
+    if writer.keeps_forms:
+        writer.forms.data[form] = written.form
+    return 0
+
+
+cdef int append_tuple(Writer* writer, object items, int nesting, Written* written) except -1:
     cdef PyObject* item
+    cdef uint8_t* room
+    cdef Key key
     cdef Py_ssize_t i
-    cdef size_t header, form
-    cdef uint32_t size
     if nesting == MAX_NESTING:
         raise ValueError(f"tuple keys nest at most {MAX_TUPLE_NESTING} deep")
     for i in range(PyTuple_GET_SIZE(items)):
         item = PyTuple_GET_ITEM(items, i)
-        reserve(out, ITEM_HEADER)
-        reserve(&writer.forms, 1)
-        header, form = out.size, writer.forms.size
-        out.size, writer.forms.size = header + ITEM_HEADER, form + 1
-        append_any(writer, <object>item, nesting + 1)
-        if not likely(writer.reading != MISSING and out.size <= MAX_TUPLE_BYTES):
-            raise ValueError(
-                "a tuple key takes at most 16 MiB" if writer.reading != MISSING
-                else f"a tuple key cannot hold the missing value {<object>item!r}")
-        size = <uint32_t>(out.size - header - ITEM_HEADER)
-        out.data[header] = writer.kind
-        memcpy(out.data + header + 1, &size, 4)
-        writer.forms.data[form] = writer.form
-    writer.kind, writer.form = TUPLE_KEY, AS_TUPLE
+        if likely(read_plain_key(<object>item, &key)):
+            room = reserve(&writer.bytes, ITEM_HEADER + key.size + 16)
+            writer.bytes.size += ITEM_HEADER + key.size
+            write_item_header(room, key.kind, <uint32_t>key.size)
+            write_key(room + <size_t>ITEM_HEADER, &key)
+            note_form(writer, key.form)
+        else:
+            append_item(writer, <object>item, nesting + 1, written)
+        if writer.bytes.size - written.start > MAX_TUPLE_BYTES:
+            raise ValueError("a tuple key takes at most 16 MiB")
+    written.kind, written.form = TUPLE_KEY, AS_TUPLE
     return 0
 
 
-cdef inline int append_any(Writer* writer, object item, int nesting) except -1:
-    cdef Key key
-    if likely(read_plain_key(item, &key)):
-        return append_key(writer, &key)
-    return append_other(writer, item, nesting)
-
-
-cdef inline int append_other(Writer* writer, object item, int nesting) except -1:
+cdef inline int append_any(Writer* writer, object item, int nesting, Written* written) except -1:
     if isinstance(item, tuple):
-        return append_tuple(writer, item, nesting)
+        return append_tuple(writer, item, nesting, written)
     if isinstance(item, str):
-        writer.kind, writer.form = BYTES_KEY, AS_STR
-        return append_text(writer.bytes, item)
-    if PyLong_Check(item):
-        writer.kind, writer.form = INTEGER_KEY, AS_INT
-        return append_long_integer(writer.bytes, item)
-    return append_rare(writer, item, nesting)
+        written.kind, written.form = BYTES_KEY, AS_STR
+        return append_text(&writer.bytes, item)
+    if PyLong_Check(item) and not -3 < digit_count(item) < 3:
+        written.kind, written.form = INTEGER_KEY, AS_INT
+        return append_long_integer(&writer.bytes, item)
+    return append_rare(writer, item, nesting, written)
 
 
 cdef inline bint is_a(object item, object kind) noexcept:
@@ -199,23 +212,23 @@ cdef inline bint is_a(object item, object kind) noexcept:
     return PyObject_TypeCheck(item, <PyTypeObject*>kind)
 
 
-cdef int append_rare(Writer* writer, object item, int nesting) except -1:
+cdef int append_rare(Writer* writer, object item, int nesting, Written* written) except -1:
     cdef Key key
-    if read_numpy_number(item, &key):
-        return append_key(writer, &key)
+    if read_numpy_number(item, &key) or read_plain_key(item, &key):
+        return append_key(&writer.bytes, &key, written)
     if isinstance(item, bytes):
-        writer.kind, writer.form = BYTES_KEY, AS_BYTES
-        return append(writer.bytes, PyBytes_AS_STRING(item), PyBytes_GET_SIZE(item))
+        written.kind, written.form = BYTES_KEY, AS_BYTES
+        return append(&writer.bytes, PyBytes_AS_STRING(item), PyBytes_GET_SIZE(item))
     if isinstance(item, float):
-        return append_float(writer, PyFloat_AS_DOUBLE(item))
-    writer.reading = CONVERTED
+        return append_float(&writer.bytes, PyFloat_AS_DOUBLE(item), written)
+    written.may_change = True
     if is_a(item, numpy_longdouble) and item == item and item != float(item):
-        return append_long_double(writer, item)
+        return append_long_double(writer, item, written)
     builtin = as_builtin(item)
     if builtin is None:
-        writer.reading = MISSING
+        written.is_missing = True
         return 0
-    return append_any(writer, builtin, nesting)
+    return append_any(writer, builtin, nesting, written)
 
 
 cdef object as_builtin(object item):
@@ -244,24 +257,17 @@ cdef object as_builtin(object item):
     )
 
 
-cdef int read_other_key(object item, Key* key, Buffer* scratch) except -1:
-    """Write `item` over what `scratch` held, and return a Reading. This may run Python code."""
-    cdef Writer writer
-    if not isinstance(item, (tuple, str, int)) and read_numpy_number(item, key):
-        return IMMUTABLE
-    writer.bytes, writer.reading = scratch, IMMUTABLE
-    scratch.size = 0
-    buffer_init(&writer.forms)
-    try:
-        append_other(&writer, item, 0)
-        if writer.forms.size:
-            memcpy(reserve(scratch, writer.forms.size), writer.forms.data, writer.forms.size)
-    finally:
-        buffer_free(&writer.forms)
-    if writer.reading != MISSING:
-        key_of_bytes(key, scratch.data, scratch.size, True, writer.kind, writer.form)
-        key.item_forms = <uint32_t>writer.forms.size
-    return writer.reading
+cdef int write_object(Writer* writer, object item, Written* written) except -1:
+    """Append any key to the writer's bytes. This may run Python code."""
+    written.start = writer.bytes.size
+    written.is_missing = written.may_change = False
+    writer.forms.size = 0
+    append_any(writer, item, 0, written)
+    written.size = writer.bytes.size - written.start
+    written.item_forms = <uint32_t>writer.forms.size
+    if writer.forms.size:
+        append(&writer.bytes, writer.forms.data, writer.forms.size)
+    return 0
 
 
 cdef object missing_key_error(object item):

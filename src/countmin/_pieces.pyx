@@ -10,7 +10,7 @@ from countmin._columns cimport SEQUENCE, column_skip, holds_objects
 from countmin._engine cimport catch_up
 from countmin._lists cimport read_object_keys
 from countmin._lock cimport WITH_GIL, WITHOUT_GIL, lock_share
-from countmin._reader cimport Reader, reader_free, reader_init
+from countmin._memo cimport Memo, memo_free, memo_init
 from countmin._runs cimport count_block, estimate_block, work_through
 
 cdef enum:
@@ -68,16 +68,16 @@ cdef class Piece:
 cdef countmin_status work_through_objects(Engine engine, Run* run, Block* block,
                                           bint counting, object owners) except *:
     cdef countmin_status status = COUNTMIN_OK
-    cdef Reader reader
+    cdef Memo memo
     container = <object><void*>run.keys.data if run.keys.layout == SEQUENCE else owners
-    reader_init(&reader, engine.hashing.murmur_seed, not engine.keeps_keys)
+    memo_init(&memo)
     try:
         while run.keys.length and not status:
             failure = None
             try:
                 # Without a GIL, this is what keeps other threads from freeing a list's items.
                 with cython.critical_section(container):
-                    read_object_keys(&run.keys, block, &reader)
+                    read_object_keys(&run.keys, block, &memo)
             except BaseException as error:
                 failure = error
             finish_hashes(block)
@@ -91,5 +91,5 @@ cdef countmin_status work_through_objects(Engine engine, Run* run, Block* block,
                 break
             PyErr_CheckSignals()
     finally:
-        reader_free(&reader)
+        memo_free(&memo)
     return status

@@ -6,8 +6,8 @@ from libc.stdint cimport uint64_t
 
 from countmin._cursors cimport KEYS, Cursor, open_cursor
 from countmin._engine cimport catch_up
+from countmin._memo cimport Memo, memo_free, memo_init
 from countmin._pieces cimport PIECE_KEYS, Piece, is_short_list
-from countmin._reader cimport Reader, reader_free, reader_init
 from countmin._singles cimport estimate_object
 from countmin.cmsketch_core cimport BLOCK
 
@@ -25,19 +25,19 @@ cdef uint64_t* room_for(cnp.ndarray estimates, Py_ssize_t done, Py_ssize_t n) ex
 
 cdef int estimate_items(Engine engine, object items, cnp.ndarray estimates,
                         Py_ssize_t* done) except -1:
-    cdef Reader reader
+    cdef Memo memo
     cdef uint64_t estimate
-    reader_init(&reader, engine.hashing.murmur_seed, not engine.keeps_keys)
+    memo_init(&memo)
     try:
         for key in items:
             catch_up(engine)
-            estimate = estimate_object(engine, key, &reader)
+            estimate = estimate_object(engine, key, &memo)
             room_for(estimates, done[0], 1)[0] = estimate
             done[0] += 1
             if not done[0] % BLOCK:
                 PyErr_CheckSignals()
     finally:
-        reader_free(&reader)
+        memo_free(&memo)
     return 0
 
 

@@ -37,6 +37,13 @@ cdef void observe_backlog(void* context, const uint64_t* counts, uint64_t* estim
     candidates_observe(backlog.top, backlog.keys, counts, estimates, n)
 
 
+cdef inline void copy_fresh_key(Key* copy, const volatile Key* key) noexcept nogil:
+    """Field by field: one wide load of two fields that were just stored would stall."""
+    copy.hash, copy.size = key.hash, key.size
+    copy.tail.first, copy.tail.second = key.tail.first, key.tail.second
+    copy.item_forms, copy.kind, copy.form = key.item_forms, key.kind, key.form
+
+
 cdef inline bint enqueue(Backlog* backlog, const Key* key, uint64_t count) noexcept nogil:
     """False if the key is too long to wait."""
     cdef size_t extent = key_extent(key)
@@ -47,7 +54,7 @@ cdef inline bint enqueue(Backlog* backlog, const Key* key, uint64_t count) noexc
     if not backlog.top.table.queued:
         backlog.text_size = 0
     cdef Key* waiting = &backlog.keys[backlog.top.table.queued]
-    waiting[0] = key[0]
+    copy_fresh_key(waiting, key)
     if extent:
         waiting.data = backlog.text + backlog.text_size
         copy_bytes(backlog.text + backlog.text_size, key.data, extent)

@@ -1,10 +1,12 @@
 """One Python object of any type into or out of any sketch."""
 
+from libc.stdint cimport uint8_t
+
 from countmin cimport COUNTMIN_OK, countmin_status
 from countmin._engine cimport enter
 from countmin._lock cimport lock_leave
-from countmin._objects cimport missing_key_error
-from countmin._reader cimport read_slowly, reader_free, reader_init
+from countmin._objects cimport TEXT_ROOM, Writer, missing_key_error, writer_free, writer_init
+from countmin._reader cimport read_slowly
 
 
 cdef inline int act(Engine engine, Key* key, Pair state, Verb verb, uint64_t count, int64_t at,
@@ -24,25 +26,21 @@ cdef inline int act(Engine engine, Key* key, Pair state, Verb verb, uint64_t cou
     return 0
 
 
-cdef int visit(Engine engine, object item, Verb verb, uint64_t count, int64_t at, Reader* reader,
+cdef int visit(Engine engine, object item, Verb verb, uint64_t count, int64_t at, Memo* memo,
                Answer* answer) except -1:
-    """`reader` is a batch's, or null for a key on its own."""
+    """`memo` is a batch's, or null for a key on its own."""
     cdef Key key
     cdef Pair state
-    if read_quickly(item, engine.hashing.murmur_seed, reader and reader.remembers, &key, &state):
+    cdef uint8_t[TEXT_ROOM] room
+    if engine.keeps_keys:
+        memo = NULL
+    if read_quickly(item, engine.hashing.murmur_seed, memo != NULL, room, &key, &state):
         return act(engine, &key, state, verb, count, at, answer)
-    return visit_slowly(engine, item, verb, count, at, reader, answer)
-
-
-cdef int visit_slowly(Engine engine, object item, Verb verb, uint64_t count, int64_t at,
-                      Reader* reader, Answer* answer) except -1:
-    cdef Reader own
-    cdef Key key
-    cdef Pair state
-    reader_init(&own, engine.hashing.murmur_seed, False)
+    cdef Writer writer
+    writer_init(&writer, engine.keeps_keys)
     try:
-        if not read_slowly(reader if reader else &own, item, &key, &state):
+        if not read_slowly(item, engine.hashing.murmur_seed, &writer, memo, &key, &state):
             raise missing_key_error(item)
         return act(engine, &key, state, verb, count, at, answer)
     finally:
-        reader_free(&own)
+        writer_free(&writer)

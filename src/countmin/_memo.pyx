@@ -1,0 +1,38 @@
+"""Remembers, for one batch, the hashes of the costly objects that come again and again.
+
+A dict looks such an object up by its cached hash and its address, however long it is. Without this,
+a list that refers to a few long strings would be counted faster by a Counter.
+"""
+
+from cpython.ref cimport Py_DECREF, Py_INCREF
+from libc.stdlib cimport free, malloc
+from libc.string cimport memset
+
+cdef enum:
+    MOST_OBJECTS = 1 << 14
+    MOST_BYTES = 1 << 24  # of keys that a generator would have let go
+    WARM_UP = 100  # misses that repay clearing the slots
+
+
+cdef void remember(Memo* memo, object item, size_t size, Pair state) noexcept:
+    """Keep the state of an immutable key that recall() missed, if there is room."""
+    memo.misses += 1
+    if memo.misses == WARM_UP:
+        memo.entries = <Remembered*>malloc(MOST_OBJECTS * sizeof(Remembered) + (2 << SLOT_BITS))
+        if memo.entries:
+            memo.slots = <uint16_t*>(memo.entries + <size_t>MOST_OBJECTS)
+            memset(memo.slots, 0, 2 << SLOT_BITS)
+    if memo.entries and memo.size < MOST_OBJECTS and memo.key_bytes + size <= MOST_BYTES:
+        Py_INCREF(item)
+        memo.entries[memo.size].item = <PyObject*>item
+        memo.entries[memo.size].state = state
+        memo.size += 1
+        memo.key_bytes += size
+        slot_for(memo, <PyObject*>item)[0] = <uint16_t>memo.size
+
+
+cdef void memo_free(Memo* memo) noexcept:
+    cdef size_t i
+    for i in range(memo.size):
+        Py_DECREF(<object>memo.entries[i].item)
+    free(memo.entries)
