@@ -27,6 +27,11 @@ cdef enum:
     MOST_PUT_OFF = 256
     MOST_WRITTEN_BYTES = 1 << 14
 
+cdef enum Keeping:
+    HASHES_ONLY
+    COPIES
+    BORROWED  # the objects' own bytes
+
 # A block's worth of pointers to objects.
 cdef struct Pointers:
     const char* first
@@ -56,11 +61,11 @@ cdef inline PyObject* pointer_at(Pointers pointers, Py_ssize_t i) noexcept:
     return item
 
 
-cdef inline bint keep(Block* block, size_t i, Key* key) noexcept:
-    """Store the key with a copy of its bytes, as its object may be gone by the time it is used."""
+cdef inline bint keep(Block* block, size_t i, Key* key, bint in_place) noexcept:
+    """Store the key. False if there is no room for a copy of its bytes."""
     cdef size_t extent = key_extent(key)
     cdef uint8_t* copy
-    if extent:
+    if extent and not in_place:
         copy = block_claim(block, extent)
         if not copy:
             return False
@@ -70,7 +75,7 @@ cdef inline bint keep(Block* block, size_t i, Key* key) noexcept:
     return True
 
 
-cdef inline void read_plain_keys(Pointers pointers, Block* block, bint keeping,
+cdef inline void read_plain_keys(Pointers pointers, Block* block, Keeping keeping,
                                  PutOff* put_off) noexcept:
     """Extend the block until enough keys are put off. Kept keys must come in order, so one is."""
     cdef uint64_t seed = block.table.hashing.murmur_seed
@@ -89,26 +94,31 @@ cdef inline void read_plain_keys(Pointers pointers, Block* block, bint keeping,
         i += 1
         if likely(
             item != NULL
-            and read_quickly(<object>item, seed, not keeping, room, &key, &state)
-            and (not keeping or keep(block, i - 1, &key))
+            and read_quickly(<object>item, seed, keeping == HASHES_ONLY, room, &key, &state)
+            and (keeping == HASHES_ONLY or keep(
+                block, i - 1, &key, keeping == BORROWED and key.data != &room[8]))
         ):
             put_state(block, i - 1, state)
         else:
             put_off.places[put_off.size] = i - 1
             put_off.size += 1
-            if keeping or put_off.size == MOST_PUT_OFF:
+            if keeping != HASHES_ONLY or put_off.size == MOST_PUT_OFF:
                 break
     block.size = i
 
 
-# Called through a pointer, so that each loop has all the registers to itself.
-
-cdef void read_kept_keys(Pointers pointers, Block* block, PutOff* put_off) noexcept:
-    read_plain_keys(pointers, block, True, put_off)
-
+# A function for each case, so that its loop has all the registers to itself.
 
 cdef void read_hashes(Pointers pointers, Block* block, PutOff* put_off) noexcept:
-    read_plain_keys(pointers, block, False, put_off)
+    read_plain_keys(pointers, block, HASHES_ONLY, put_off)
+
+
+cdef void read_copies(Pointers pointers, Block* block, PutOff* put_off) noexcept:
+    read_plain_keys(pointers, block, COPIES, put_off)
+
+
+cdef void read_borrowed(Pointers pointers, Block* block, PutOff* put_off) noexcept:
+    read_plain_keys(pointers, block, BORROWED, put_off)
 
 
 cdef void hash_written(Writer* writer, const Written* written, const size_t* places, size_t n,
@@ -153,7 +163,7 @@ cdef int read_put_off_keys(const Column* column, Block* block, PutOff* put_off, 
                 if not read_slowly(item, block.table.hashing.murmur_seed, writer,
                                    NULL if block.keys else memo, &key, &state):
                     skip_missing(item, column, block, i)
-                elif not block.keys or keep(block, i, &key):
+                elif not block.keys or keep(block, i, &key, False):
                     put_state(block, i, state)
                 elif i:
                     return False
@@ -175,16 +185,25 @@ cdef int read_put_off_keys(const Column* column, Block* block, PutOff* put_off, 
     return True
 
 
-cdef int read_object_keys(const Column* column, Block* block, Memo* memo) except -1:
-    """Read up to a block. If this raises, the block holds the keys before the bad one."""
+cdef int read_object_keys(const Column* column, Block* block, Memo* memo,
+                          bint may_borrow) except -1:
+    """Read up to a block. If this raises, the block holds the keys before the bad one.
+
+    `may_borrow` says that no Python code will run before the block is used, so no object can go.
+    """
     cdef PutOff put_off
     cdef Writer writer
     block.size = block.arena.size = 0
     block.any_missing = False
+    if block.keys and may_borrow:
+        read_borrowed(find_pointers(column), block, &put_off)
+        block.size -= put_off.size  # that key may run code, so it starts the next block
+        if block.size:
+            return 0
     writer_init(&writer, block.keys != NULL)
     try:
         while True:
-            (read_kept_keys if block.keys else read_hashes)(find_pointers(column), block, &put_off)
+            (read_copies if block.keys else read_hashes)(find_pointers(column), block, &put_off)
             if not (put_off.size and read_put_off_keys(column, block, &put_off, &writer, memo)):
                 return 0
     finally:

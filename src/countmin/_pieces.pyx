@@ -9,7 +9,7 @@ from countmin._block cimport block_free, block_new, finish_hashes
 from countmin._columns cimport SEQUENCE, column_skip, holds_objects
 from countmin._engine cimport catch_up
 from countmin._lists cimport read_object_keys
-from countmin._lock cimport WITH_GIL, WITHOUT_GIL, lock_share
+from countmin._lock cimport WITH_GIL, WITHOUT_GIL, gil_suffices, lock_share
 from countmin._memo cimport Memo, memo_free, memo_init
 from countmin._runs cimport count_block, estimate_block, work_through
 
@@ -77,7 +77,7 @@ cdef countmin_status work_through_objects(Engine engine, Run* run, Block* block,
             try:
                 # Without a GIL, this is what keeps other threads from freeing a list's items.
                 with cython.critical_section(container):
-                    read_object_keys(&run.keys, block, &memo)
+                    read_object_keys(&run.keys, block, &memo, gil_suffices(&engine.lock))
             except BaseException as error:
                 failure = error
             finish_hashes(block)

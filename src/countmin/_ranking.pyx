@@ -13,9 +13,12 @@ from countmin._candidates cimport (
 from countmin._engine cimport TOP_K, Engine
 from countmin._keys cimport Key, key_extent
 from countmin._lock cimport Hold, hold_end
+from countmin._numbers cimport as_count, no_time
+from countmin._objects cimport TEXT_ROOM
+from countmin._singles cimport ADD, hash_unlocked, visit
 from countmin._tracking cimport Tracking
 from countmin.cmsketch_core cimport (
-    Factor, table_add, table_decay, table_merge, table_room, table_settle,
+    Factor, Table, table_add, table_decay, table_merge, table_room,
 )
 
 cdef enum:
@@ -37,29 +40,20 @@ cdef void observe_backlog(void* context, const uint64_t* counts, uint64_t* estim
     candidates_observe(backlog.top, backlog.keys, counts, estimates, n)
 
 
-cdef inline void copy_fresh_key(Key* copy, const volatile Key* key) noexcept nogil:
-    """Field by field: one wide load of two fields that were just stored would stall."""
-    copy.hash, copy.size = key.hash, key.size
-    copy.tail.first, copy.tail.second = key.tail.first, key.tail.second
-    copy.item_forms, copy.kind, copy.form = key.item_forms, key.kind, key.form
-
-
-cdef inline bint enqueue(Backlog* backlog, const Key* key, uint64_t count) noexcept nogil:
-    """False if the key is too long to wait."""
+cdef inline bint enqueue(Backlog* backlog, Table* table, const Key* key,
+                         uint64_t count) noexcept nogil:
+    """False if the key's bytes do not fit."""
     cdef size_t extent = key_extent(key)
-    if extent > backlog.text_capacity:
+    cdef size_t used = backlog.text_size if table.queued else 0
+    cdef Key* waiting = &backlog.keys[table.queued]
+    if extent > backlog.text_capacity - used:
         return False
-    if extent > backlog.text_capacity - backlog.text_size:
-        table_settle(backlog.top.table)
-    if not backlog.top.table.queued:
-        backlog.text_size = 0
-    cdef Key* waiting = &backlog.keys[backlog.top.table.queued]
-    copy_fresh_key(waiting, key)
+    backlog.text_size = used + extent
+    waiting[0] = key[0]
     if extent:
-        waiting.data = backlog.text + backlog.text_size
-        copy_bytes(backlog.text + backlog.text_size, key.data, extent)
-        backlog.text_size += extent
-    table_add(backlog.top.table, key.hash, count)
+        waiting.data = backlog.text + used
+        copy_bytes(backlog.text + used, key.data, extent)
+    table_add(table, key.hash, count)
     return True
 
 
@@ -87,13 +81,26 @@ cdef class Ranking(Tracking):
         self.whole.listener, self.whole.listener_context = observe_backlog, &self.backlog
         self.open_for_use()
 
+    def add(self, key, count=1):
+        """Count `key`, `count` times. A count is never lost: one that cannot be taken raises."""
+        cdef uint64_t weight = as_count(count)
+        cdef uint8_t[TEXT_ROOM] room
+        cdef Key plain
+        # What visit() would come to, without the two calls that are a sixth of its time.
+        if not (
+            hash_unlocked(self, key, NULL, room, &plain)
+            and weight <= table_room(&self.whole)
+            and enqueue(&self.backlog, &self.whole, &plain, weight)
+        ):
+            visit(self, key, ADD, weight, no_time(), NULL, NULL)
+
     cdef countmin_status add_key(self, const Key* key, uint64_t count, int64_t at,
                                  uint64_t* estimate) noexcept nogil:
         if count > table_room(&self.whole):
             return COUNTMIN_OVERFLOW
         if estimate:
             estimate[0] = candidates_add(self.parts, key, count)
-        elif not enqueue(&self.backlog, key, count):
+        elif not enqueue(&self.backlog, &self.whole, key, count):
             candidates_add(self.parts, key, count)
         return COUNTMIN_OK
 

@@ -25,33 +25,34 @@ cdef int visit(Engine engine, object item, Verb verb, uint64_t count, int64_t at
                Answer* answer) except -1
 
 
-cdef inline bint hash_for_table(Engine engine, object item, Memo* memo,
-                                uint64_t* hash) noexcept:
-    """Hash a plain key for a plain sketch that needs no lock. Otherwise give False."""
-    cdef Key key
+cdef inline bint hash_unlocked(Engine engine, object item, Memo* memo, uint8_t* room,
+                               Key* key) noexcept:
+    """Hash a plain key for a sketch that needs no lock. Otherwise give False."""
     cdef Pair state
-    cdef uint8_t[TEXT_ROOM] room
-    if not likely(engine.species == PLAIN and gil_suffices(&engine.lock) and read_quickly(
-        item, engine.hashing.murmur_seed, memo != NULL, room, &key, &state
+    if not likely(gil_suffices(&engine.lock) and read_quickly(
+        item, engine.hashing.murmur_seed, memo != NULL, room, key, &state
     )):
         return False
-    hash[0] = murmur_finish(state)
+    key.hash = murmur_finish(state)
     return True
 
 
 cdef inline int add_object(Engine engine, object item, uint64_t count, int64_t at,
                            Memo* memo) except -1:
-    cdef uint64_t hash = 0
-    if hash_for_table(engine, item, memo, &hash) and likely(count <= table_room(&engine.whole)):
-        table_add(&engine.whole, hash, count)
-        return 0
+    cdef uint8_t[TEXT_ROOM] room
+    cdef Key key
+    if likely(engine.species == PLAIN and count <= table_room(&engine.whole)):
+        if hash_unlocked(engine, item, memo, room, &key):
+            table_add(&engine.whole, key.hash, count)
+            return 0
     return visit(engine, item, ADD, count, at, memo, NULL)
 
 
 cdef inline uint64_t estimate_object(Engine engine, object item, Memo* memo) except? 0:
-    cdef uint64_t hash = 0
+    cdef uint8_t[TEXT_ROOM] room
+    cdef Key key
     cdef Answer answer
-    if hash_for_table(engine, item, memo, &hash):
-        return table_estimate(&engine.whole, hash)
+    if likely(not engine.keeps_keys) and hash_unlocked(engine, item, memo, room, &key):
+        return table_estimate(&engine.whole, key.hash)
     visit(engine, item, ESTIMATE, 0, 0, memo, &answer)
     return answer.estimate
