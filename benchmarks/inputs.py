@@ -59,3 +59,58 @@ TEXTS = {
     "repeated": lambda length: ["the same key"] * length,
     "non-ascii": non_ascii,
 }
+
+
+def _made(spell, distinct=100_000):
+    """Skewed keys, each an object of its own, as a parser gives them."""
+    return lambda length: [spell(rank) for rank in zipf_ranks(length, distinct, seed=4).tolist()]
+
+
+def _shared(spell, distinct=10_000):
+    """Skewed keys that refer to one object for each value, which is a dict's best case."""
+
+    def make(length):
+        pool = [spell(rank) for rank in range(distinct)]
+        return [pool[rank] for rank in zipf_ranks(length, distinct, seed=5).tolist()]
+
+    return make
+
+
+def _scrambled(rank, bits):
+    return (rank + 1) * 0x9E3779B97F4A7C15**16 % 2**bits
+
+
+def _text(rank, length, first=ord("a")):
+    letters = np.random.default_rng(rank).integers(first, first + 26, length, np.uint32)
+    return letters.tobytes().decode("utf-32")
+
+
+def _copies(length, first=ord("a")):
+    spell = cache(lambda rank: _text(rank, length - rank % (length // 2), first).encode())
+    return _made(lambda rank: spell(rank).decode(), 10_000)
+
+
+KEYS = {
+    "2-letter codes, shared": _shared(lambda rank: _text(rank, 2), 50),
+    "words": TEXTS["words"],
+    "URLs": urls,
+    "text of 100-200 B": _copies(200),
+    "text of 100-200 B, shared": _shared(lambda rank: _text(rank, 200 - rank % 100)),
+    "text of 0.5-1 kB": _copies(1000),
+    "text of 0.5-1 kB, shared": _shared(lambda rank: _text(rank, 1000 - rank % 500)),
+    "accented words": lambda length: [word.replace("e", "é") for word in words()[:length]],
+    "Cyrillic words": non_ascii,
+    "Chinese, 10-20 characters": _copies(20, 0x4E00),
+    "Chinese, shared": _shared(lambda rank: _text(rank, 20 - rank % 10, 0x4E00)),
+    "16 bytes": _made(lambda rank: _scrambled(rank, 128).to_bytes(16, "big")),
+    "ints under 100": _made(int, 100),
+    "64-bit ints": _made(lambda rank: _scrambled(rank, 64) - 2**63),
+    "128-bit ints": _made(lambda rank: _scrambled(rank, 128)),
+    "1000-bit ints": _made(lambda rank: _scrambled(rank, 1000)),
+    "floats": _made(lambda rank: rank / 4),
+    "booleans": _made(bool, 2),
+    "NumPy scalars": _made(np.int64),
+    "pairs of ints": _made(lambda rank: divmod(rank, 300)),
+    "pairs of words": lambda length: list(pairwise(words()[: length + 1])),
+    "5-tuples, shared": _shared(lambda rank: (f"10.0.{rank % 256}.1", "10.9.9.9", rank, 443, "tcp")),
+}

@@ -20,7 +20,6 @@ def each(function, items):
 def best_times(jobs, rounds):
     """Each job's best seconds. They take turns, so that a noisy moment hurts all alike."""
     best = dict.fromkeys(jobs, float("inf"))
-    gc.collect()
     gc.disable()
     try:
         for _ in range(rounds):
@@ -39,7 +38,7 @@ class Report:
     def __init__(self, rounds, only=""):
         self.rounds = rounds
         self.only = only
-        print(f"{processor()}, {active_kernels()} kernels, CPython {platform.python_version()}")
+        print(machine())
 
     def section(self, title, unit="ns/key"):
         self.scale = {"ns/key": 1e9, "us": 1e6, "s": 1}[unit]
@@ -67,9 +66,10 @@ def figure(value):
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def processor():
+def machine():
     description = Path("/proc/cpuinfo")
     names = (
         re.findall("model name.*: (.*)", description.read_text()) if description.exists() else []
     )
-    return names[0] if names else platform.processor()
+    processor = names[0] if names else platform.processor()
+    return f"{processor}, {active_kernels()} kernels, CPython {platform.python_version()}"

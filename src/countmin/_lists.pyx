@@ -24,6 +24,7 @@ from countmin.cmsketch_core cimport BLOCK, Pair
 
 cdef enum:
     LOOKAHEAD = 24  # objects
+    KEPT_KEYS = 256  # at a time, so that their bytes are still in cache when they are compared
     MOST_PUT_OFF = 256
     MOST_WRITTEN_BYTES = 1 << 14
 
@@ -32,7 +33,7 @@ cdef enum Keeping:
     COPIES
     BORROWED  # the objects' own bytes
 
-# A block's worth of pointers to objects.
+# The objects still to be read.
 cdef struct Pointers:
     const char* first
     Py_ssize_t stride
@@ -45,13 +46,12 @@ cdef struct PutOff:
 
 cdef inline Pointers find_pointers(const Column* column) noexcept:
     cdef PyObject* sequence = <PyObject*>column.data
-    cdef Py_ssize_t n = min(column.length, <Py_ssize_t>BLOCK)
     if column.layout != SEQUENCE:
-        return Pointers(column.data + column.start * column.stride, column.stride, n)
+        return Pointers(column.data + column.start * column.stride, column.stride, column.length)
     return Pointers(
         <const char*>PySequence_Fast_ITEMS(<object>sequence) + column.start * sizeof(void*),
         sizeof(void*),
-        min(n, PySequence_Fast_GET_SIZE(<object>sequence) - column.start),
+        min(column.length, PySequence_Fast_GET_SIZE(<object>sequence) - column.start),
     )
 
 
@@ -84,8 +84,10 @@ cdef inline void read_plain_keys(Pointers pointers, Block* block, Keeping keepin
     cdef Pair state
     cdef uint8_t[TEXT_ROOM] room
     cdef Py_ssize_t i = block.size
+    cdef Py_ssize_t end = min(
+        pointers.length, <Py_ssize_t>BLOCK if keeping == HASHES_ONLY else <Py_ssize_t>KEPT_KEYS)
     put_off.size = 0
-    while i < pointers.length:
+    while i < end:
         if likely(i + LOOKAHEAD < pointers.length):
             item = pointer_at(pointers, i + LOOKAHEAD)
             prefetch(<const char*>item + 8)  # its type
