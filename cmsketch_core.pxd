@@ -94,15 +94,6 @@ cdef inline Pair murmur_absorb(Pair state, Pair tail, uint64_t size) noexcept no
     return state
 
 
-cdef inline Pair murmur_word(uint64_t word, uint64_t size, uint64_t seed) noexcept nogil:
-    """The state after `word` followed by zeros, up to a size of 15."""
-    cdef Pair state, tail
-    state.first = state.second = seed
-    tail.first = word
-    tail.second = 0
-    return murmur_absorb(state, tail, size)
-
-
 cdef inline uint64_t murmur_finish(Pair state) noexcept nogil:
     """A step of its own, because batches take it in vectors, whatever their keys' types."""
     return avalanche(state.first) + avalanche(state.second)

@@ -20,11 +20,10 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-from countmin._shims cimport cpuid, saved_registers
-
 import importlib
-import importlib.util
 import os
+
+from countmin._processor import available_kernels
 
 cdef enum:
     CACHED_BYTES = 1 << 20
@@ -267,27 +266,6 @@ def murmur3(bytes data not None, uint32_t seed):
     cdef size_t size = len(data)
     cdef Pair tail = murmur_tail(start, size, False)
     return murmur_finish(murmur_absorb(murmur_body(start, size, seed), tail, size))
-
-
-cdef inline bint has_all(uint64_t word, uint64_t bits) noexcept:
-    return word & bits == bits
-
-
-def available_kernels():
-    """The instruction sets that this build has and this processor runs, the fastest last."""
-    cdef uint32_t[4] highest, basic, extended
-    names = ["baseline"]
-    cpuid(0, highest)
-    cpuid(1, basic)
-    if highest[0] < 7 or not has_all(basic[2], 0x18001000):  # FMA, OSXSAVE, AVX
-        return names
-    cpuid(7, extended)
-    if has_all(extended[1], 0x128) and has_all(saved_registers(), 0x6):  # BMI1, AVX2, BMI2
-        names.append("avx2")
-        # AVX-512 F, DQ, CD, BW and VL
-        if has_all(extended[1], 0xD0030000U) and has_all(saved_registers(), 0xE6):
-            names.append("avx512")
-    return [name for name in names if importlib.util.find_spec(f"countmin._kernels_{name}")]
 
 
 def active_kernels():

@@ -11,7 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
-TASKS = ("demo", "test", "lint", "bench", "platforms")
+TASKS = ("demo", "test", "lint", "bench", "platforms", "safety")
 SOURCES = (".py", ".pyi", ".pyx", ".pxd", ".pxi", ".h", ".toml")
 
 
@@ -54,9 +54,9 @@ def main():
     parser.add_argument("--spark", action="store_true", help="also install Spark, which needs Java")
     options, rest = parser.parse_known_args()
     spark = ["spark"] if options.spark else []
-    if options.task == "platforms":
+    if options.task in ("platforms", "safety"):
         set_up("platforms")
-        call("python", "scripts/check_platforms.py", *rest)
+        call("python", f"scripts/check_{options.task}.py", *rest)
     elif options.task == "demo":
         set_up()
         call("python", "examples/stdlib_tokens.py")

@@ -9,77 +9,28 @@ clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-mingw-w64-x86-64 qemu-user
 import os
 import runpy
 import shutil
-import subprocess
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
+from checking import (
+    FREE_THREADED,
+    ROOT,
+    SUITE,
+    TEST_CORE,
+    TOOLS,
+    conda,
+    new_environment,
+    run,
+    run_checks,
+    scratch,
+    sdist,
+)
 from Cython.Build import cythonize
 
-ROOT = Path(__file__).resolve().parent.parent
-TOOLS = Path(tempfile.gettempdir(), "countmin-platforms")  # downloads, kept between runs
 SETUP = runpy.run_path(str(ROOT / "setup.py"))
-SUITE = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "-rfE", ROOT / "tests"]
-TEST_CORE = ["--group", f"{ROOT}/pyproject.toml:test-core"]
 CROSS_PYTHON = "3.12"
-
-
-def run(*command, cwd=None, capture=False, **environment):
-    done = subprocess.run(
-        [str(part) for part in command],
-        cwd=cwd or scratch(),
-        env={**os.environ, **{name: str(value) for name, value in environment.items()}},
-        input="",
-        stdout=subprocess.PIPE if capture else None,
-        stderr=subprocess.STDOUT if capture else None,
-        text=True,
-        check=True,
-        timeout=3600,
-    )
-    return done.stdout
-
-
-@cache
-def scratch_folder():
-    return tempfile.TemporaryDirectory(prefix="countmin-")
-
-
-def scratch(*names):
-    """A path outside the checkout, so that nothing is imported from there by accident."""
-    return Path(scratch_folder().name, *names)
-
-
-def conda(name, *packages, **environment):
-    prefix = TOOLS / name
-    if not (prefix / "conda-meta").exists():
-        run(
-            "micromamba",
-            "create",
-            "-qy",
-            "-c",
-            "conda-forge",
-            "-p",
-            prefix,
-            *packages,
-            **environment,
-        )
-    return prefix
-
-
-def new_environment(name, *requirements, python=sys.executable, **environment):
-    run(python, "-m", "venv", "--without-pip", scratch(name))
-    inside = scratch(name, "bin", "python")
-    run(sys.executable, "-m", "pip", "--python", inside, "install", "-q", "--no-cache-dir",
-        *requirements, **environment)  # fmt: skip
-    return inside
-
-
-@cache
-def sdist():
-    run(sys.executable, "-m", "build", "--sdist", "-o", scratch("dist"), ROOT, capture=True)
-    return next(scratch("dist").glob("*.tar.gz"))
 
 
 @cache
@@ -122,7 +73,7 @@ def without_avx():
     """The wheel on a processor of 2008."""
     python = new_environment("old", repaired_wheel(), *TEST_CORE)
     emulated = ["qemu-x86_64", "-cpu", "Nehalem", python]
-    report = "from countmin.cmsketch_core import *; assert available_kernels() == ['baseline']"
+    report = "from countmin._processor import *; assert available_kernels() == ['baseline']"
     run(*emulated, "-c", report)
     run(*emulated, *SUITE, "-k", "golden or test_model or test_topk or test_arrays")
 
@@ -245,7 +196,7 @@ CHECKS = {
     "installs": installs,
     "3.10": partial(native, "3.10", ["python=3.10"], "numpy==2.0.*"),
     "3.14": partial(native, "3.14", ["python=3.14", "python-gil"]),
-    "3.14t": partial(native, "3.14t", ["python=3.14", "python-freethreading"]),
+    "3.14t": partial(native, "3.14t", FREE_THREADED),
     "clang": clang,
     "without-avx": without_avx,
     "windows": windows,
@@ -255,20 +206,5 @@ CHECKS = {
 }
 
 
-def main(names):
-    if not set(names) <= set(CHECKS):
-        sys.exit(f"the checks are: {', '.join(CHECKS)}")
-    failed = []
-    for name in names or CHECKS:
-        print(f"== {name}", flush=True)
-        try:
-            CHECKS[name]()
-        except subprocess.SubprocessError as error:
-            print(getattr(error, "stdout", None) or "", error, flush=True)
-            failed.append(name)
-    print("passed:", *(name for name in names or CHECKS if name not in failed))
-    sys.exit(f"failed: {' '.join(failed)}" if failed else 0)
-
-
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    run_checks(CHECKS, sys.argv[1:])

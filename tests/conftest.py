@@ -1,11 +1,11 @@
 import pytest
 
-from countmin import cmsketch_core
+from countmin import _processor, cmsketch_core
 
 pytest.register_assert_rewrite("helpers")
 
 
-@pytest.fixture(params=cmsketch_core.available_kernels())
+@pytest.fixture(params=_processor.available_kernels())
 def kernels(request):
     """Runs a test once for each instruction set that this machine has."""
     default = cmsketch_core.active_kernels()

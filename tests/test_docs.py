@@ -6,6 +6,8 @@ import shlex
 import pytest
 from helpers import ROOT, python
 
+import countmin
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -48,3 +50,25 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def public_names():
+    for name in countmin.__all__:
+        value = getattr(countmin, name)
+        yield name, value
+        if isinstance(value, type) and not issubclass(value, Exception):
+            own = [member for member in dir(value) if not hasattr(tuple, member)]
+            yield from ((f"{name}.{m}", getattr(value, m)) for m in own if m[0] != "_")
+
+
+def test_every_public_name_says_which_way_it_can_be_wrong():
+    gives_no_answer = {"get_include", *(name for name in countmin.__all__ if "Error" in name)}
+    for name, value in public_names():
+        wanted = "." if name in gives_no_answer else r"too (high|low)|[Ee]xact|ever |may |<="
+        assert re.search(wanted, " ".join((value.__doc__ or "").split())), name
+
+
+def test_every_public_name_is_in_the_manual():
+    manual = "".join(page.read_text("utf-8") for page in PAGES)
+    for name, _ in public_names():
+        assert re.search(rf"`[^`\n]*\b{name.rpartition('.')[2]}\b[^`\n]*`", manual), name

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import python
 
-from countmin import CountMinSketch, cmsketch_core
+from countmin import CountMinSketch, _processor, cmsketch_core
 
 
 @pytest.mark.parametrize("seed", [0, 1, 8, 0x9747B28C, 2**32 - 1])
@@ -46,7 +46,7 @@ def test_pythons_own_hash_seed_does_not_matter():
 def test_the_fastest_kernels_are_chosen_unless_the_environment_names_others():
     program = "import countmin.cmsketch_core as core; print(core.active_kernels())"
     for name, expected in {
-        "": cmsketch_core.available_kernels()[-1],
+        "": _processor.available_kernels()[-1],
         "baseline": "baseline",
     }.items():
         assert (
@@ -59,6 +59,6 @@ def test_the_fastest_kernels_are_chosen_unless_the_environment_names_others():
 @pytest.mark.skipif(sys.platform != "linux", reason="NumPy's report is compared on Linux only")
 def test_kernel_detection_agrees_with_numpy():
     features = np._core._multiarray_umath.__cpu_features__
-    available = cmsketch_core.available_kernels()
+    available = _processor.available_kernels()
     assert ("avx2" in available) == features.get("AVX2", False)
     assert ("avx512" in available) == features.get("AVX512_SKX", False)

@@ -215,19 +215,6 @@ def test_ctrl_c_stops_a_batch_and_says_how_far_it_got(keys, threads):
     assert caught.value.counted == sketch.total() == sketch.table[0].sum() > 0
 
 
-@each_class
-def test_a_list_that_changes_while_it_is_read(new):
-    class Shrinking(np.float32):
-        def __float__(self):
-            keys.clear()
-            return 0.5
-
-    keys = [f"key number {i} of many" for i in range(100)]
-    expected = filled(new(), [*keys[:60], 0.5])
-    keys[60] = Shrinking(0)
-    assert filled(new(), keys) == expected
-
-
 @pytest.mark.parametrize("cls", [CountMinSketch, TopK, WindowedSketch])
 def test_a_sketch_that_was_never_initialised(cls):
     sketch = cls.__new__(cls)

@@ -3,6 +3,7 @@ import datetime
 import decimal
 import enum
 import pickle
+import random
 
 import numpy as np
 import pytest
@@ -126,3 +127,37 @@ def test_tuples_have_limits():
         doubling = (doubling, doubling)
     with pytest.raises(ValueError, match="16 MiB"):
         CountMinSketch().add(doubling)
+
+
+def test_long_integers_of_every_length():
+    chance = random.Random(0)
+    numbers = [
+        sign * (chance.getrandbits(bits) >> zeros << zeros | 1 << bits) + step
+        for bits in range(55, 500)
+        for zeros in (0, 60, 120, bits)
+        for sign, step in ((1, 0), (1, -1), (-1, 0), (-1, -1))
+    ]
+    model = one_by_one(Model(9973, 2), [*numbers, *zip(numbers)])
+    assert (
+        CountMinSketch([*numbers, *zip(numbers)], width=9973, depth=2).table.tolist() == model.rows
+    )
+
+
+def test_every_character_in_every_width_of_string():
+    limits = (0x100, 0x10000, 0x110000)
+    keys = [
+        "".join(map(chr, range(start, min(start + 125 + start % 4, limit))))
+        for limit in limits
+        for start in range(1, limit, 125)
+    ]
+    encoded = CountMinSketch([key.encode("utf-8", "surrogatepass") for key in keys])
+    assert CountMinSketch(keys) == CountMinSketch(np.array(keys)) == encoded
+
+
+@pytest.mark.parametrize("code", "?bBhHiIlLqQefdg")
+def test_numpy_scalars_are_their_values(code):
+    limits = np.iinfo(code) if np.dtype(code).kind in "iu" else None
+    array = np.array([limits.min, limits.max, 1] if limits else [-2.5, 0, 6e4], code)
+    values = array.astype(float if code == "g" else code).tolist()
+    for wrap in (list, lambda keys: list(zip(keys))):
+        assert TopK(3, wrap(array) * 20).to_bytes() == TopK(3, wrap(values) * 20).to_bytes()

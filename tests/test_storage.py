@@ -1,6 +1,8 @@
 import errno
 import os
 import random
+import re
+import signal
 import stat
 import struct
 import sys
@@ -179,6 +181,21 @@ def test_a_full_disk_leaves_the_old_file_whole(tmp_path, monkeypatch):
     assert os.listdir(tmp_path) == ["sketch.cms"]
 
 
+@posix_only
+@pytest.mark.parametrize("room", [0, 30, 5000, 19_100])
+def test_a_write_that_the_system_cuts_short_leaves_the_old_file_whole(tmp_path, room):
+    path = tmp_path / "sketch.cms"
+    CountMinSketch(["old"]).save(path)
+    program = f"""if True:
+        import countmin, resource, sys
+        resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))
+        countmin.CountMinSketch(["new"]).save(sys.argv[1])
+    """
+    assert re.search(r"OSError.*sketch\.cms", python("-c", program, path, check=False).stderr)
+    assert countmin.load(path) == CountMinSketch(["old"])
+    assert os.listdir(tmp_path) == ["sketch.cms"]
+
+
 def test_a_crash_leaves_the_old_file_whole(tmp_path):
     path = tmp_path / "sketch.cms"
     CountMinSketch(["old"]).save(path)
@@ -186,6 +203,22 @@ def test_a_crash_leaves_the_old_file_whole(tmp_path):
     program += "countmin.CountMinSketch(['new']).save(sys.argv[1])"
     assert python("-c", program, path, check=False).returncode == 9
     assert countmin.load(path)["old"] == 1
+
+
+@posix_only
+def test_a_kill_in_the_middle_of_a_write_leaves_the_old_file_whole(tmp_path):
+    path = tmp_path / "sketch.cms"
+    CountMinSketch(["old"]).save(path)
+    program = """if True:
+        import countmin, resource, signal, sys
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # the system kills it at that byte
+        countmin.CountMinSketch(["new"]).save(sys.argv[1])
+    """
+    assert python("-c", program, path, check=False).returncode == -signal.SIGXFSZ
+    assert [half.stat().st_size for half in tmp_path.glob(".countmin-*.tmp")] == [9000]
+    assert countmin.load(path) == CountMinSketch(["old"])
 
 
 @posix_only

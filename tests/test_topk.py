@@ -78,7 +78,9 @@ def test_keys_come_back_as_the_type_they_were_admitted_as():
     assert ascii(sketch.most_common()) == "[(b'a', 3), (7.0, 2), (3, 1)]"
 
 
-def test_keys_whose_hashes_collide_are_told_apart():
+@pytest.mark.parametrize("before", [0, 16, 32, 48])
+@pytest.mark.parametrize("after", [0, 15, 16, 40])
+def test_keys_whose_hashes_collide_are_told_apart(before, after):
     def unscramble(word, first, bits, second):
         word = word * pow(second, -1, 2**64) & MASK
         return ((word >> bits | word << 64 - bits) & MASK) * pow(first, -1, 2**64) & MASK
@@ -86,9 +88,8 @@ def test_keys_whose_hashes_collide_are_told_apart():
     def key(*scrambled):
         c1, c2 = 0x87C37B91114253D5, 0x4CF5AD432745937F
         steps = [(c1, 31, c2), (c2, 33, c1)] * 2
-        return struct.pack(
-            "<4Q", *(unscramble(w, *s) for w, s in zip(scrambled, steps, strict=True))
-        )
+        words = (unscramble(w, *s) for w, s in zip(scrambled, steps, strict=True))
+        return struct.pack(f"<{before}x4Q{after}x", *words)
 
     # A difference that rotates into the top bit passes through additions, and is then cancelled.
     a, b = key(0, 0, 0, 0), key(1 << 36, 0, 1 << 63 | 1 << 36, 1 << 63)

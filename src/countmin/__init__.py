@@ -30,7 +30,10 @@ __all__ = [
 def load(
     path: _files.Path, *, clock: _Clock | _Default = _Default.AS_STORED
 ) -> CountMinSketch | TopK | WindowedSketch:
-    """Read a sketch of any class from a file that save() wrote. `clock` is for a window."""
+    """Exactly the sketch, of any class, that save() wrote. Raises SketchFormatError if damaged.
+
+    `clock` is for a window, which has lost whatever has expired by that clock.
+    """
     stored, metadata = _format.decode(_files.read_sketch(path))
     if stored.shape.kind == _format.Kind.WINDOW:
         return WindowedSketch._from_records(stored, metadata, clock=clock)

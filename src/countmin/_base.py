@@ -57,7 +57,7 @@ class Sketch(Counting):
         return twin
 
     def copy(self) -> Self:
-        """An independent sketch with the same counts."""
+        """An independent sketch with exactly the same counts."""
         twin = self._frozen()
         twin.__setstate__(self.__getstate__())
         return twin
@@ -95,12 +95,13 @@ class Sketch(Counting):
     def error_bound(self, confidence: float | None = None) -> int:
         """How far any one key's estimate can be too high, at `confidence` (1 - delta by default).
 
-        It is measured from the cells, and usually far below `epsilon * total()`.
+        It is measured from the cells, and usually far below `epsilon * total()`. It is too low for
+        a share `1 - confidence` of keys, and for keys crafted to collide.
         """
         return _noise.error_bound(self, self._scans, confidence)[0]
 
     def bounds(self, key: Any, confidence: float | None = None) -> tuple[int, int]:
-        """The key's (lower, upper) count. Upper always holds, and lower at `confidence`."""
+        """The key's (lower, upper) count. Upper is never too low; lower holds at `confidence`."""
         while True:
             rewrites, _ = self._age()
             lower, upper = self._hard_bounds(key)
@@ -123,16 +124,19 @@ class Sketch(Counting):
         return Shape(self._kind, size, self.conservative, self.depth, self.width, self.seed)
 
     def to_bytes(self, metadata: Mapping[str, Any] | None = None) -> bytes:
-        """The stored form, which from_bytes() reads."""
+        """The stored form, from which from_bytes() gives exactly this sketch."""
         return b"".join(_format.encode(self._store(), metadata))
 
     def save(self, path: _files.Path, metadata: Mapping[str, Any] | None = None) -> None:
-        """Write the sketch and a JSON-like dict to one file, atomically. countmin.load reads it."""
+        """Write the sketch and a JSON-like dict to one file, for countmin.load.
+
+        The file is never half written: after a crash it is the old one or the new.
+        """
         _files.write_atomically(path, _format.encode(self._store(), metadata))
 
     @classmethod
     def from_bytes(cls, data: Bytes) -> Self:
-        """Read what to_bytes() wrote. Raises SketchFormatError if it is damaged."""
+        """Exactly the sketch that to_bytes() wrote. Raises SketchFormatError if it is damaged."""
         return cls._from_records(*_format.decode(data))
 
     @classmethod

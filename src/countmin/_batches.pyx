@@ -2,7 +2,8 @@
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport int64_t, uint64_t
+from cpython.long cimport PyLong_CheckExact
+from libc.stdint cimport int64_t, uint64_t, UINT32_MAX
 
 from countmin cimport COUNTMIN_OVERFLOW
 from countmin._amounts cimport number_error, sum_counts
@@ -14,6 +15,7 @@ from countmin._families cimport MAPPING, SCALAR, family_of
 from countmin._lock cimport WITH_GIL, lock_leave
 from countmin._memo cimport Memo, memo_free, memo_init
 from countmin._numbers cimport as_count, as_time, no_time
+from countmin._objects cimport read_word
 from countmin._pieces cimport PIECE_KEYS, SHORT_LIST, Piece, is_short_list, new_block
 from countmin._runs cimport release, reserve
 from countmin._singles cimport add_object
@@ -217,16 +219,34 @@ cdef uint64_t rehearse(keys, counts) except? 0:
     return batch.engine.whole.total
 
 
-cdef int count_short_list(Engine engine, object keys) except -1:
-    cdef Py_ssize_t counted = 0
+cdef bint count_short_list(Engine engine, object keys, object counts) except -1:
+    """Spare a short list the setting up of a batch. False, with nothing done, if it needs one."""
+    cdef uint64_t[SHORT_LIST] weights
+    cdef Py_ssize_t counted = 0, n = 0
+    cdef bint negative = False
+    if counts is not None:
+        if not is_short_list(counts):
+            return False
+        for count in counts:
+            if n == SHORT_LIST or not PyLong_CheckExact(count):
+                return False
+            if not read_word(count, &weights[n], &negative) or weights[n] > UINT32_MAX:
+                return False
+            n += 1
+        if n != len(keys):
+            return False
+    if not has_room(engine, <uint64_t>SHORT_LIST * UINT32_MAX):
+        return False
     try:
         for key in keys:
-            add_object(engine, key, 1, no_time(), NULL)
+            if counts is not None and counted == n:  # the list has grown
+                raise ValueError("there are fewer counts than keys")
+            add_object(engine, key, 1 if counts is None else weights[counted], no_time(), NULL)
             counted += 1
     except BaseException as error:
         locate(error, counted, counted)
         raise
-    return 0
+    return True
 
 
 cdef int update(Engine engine, object keys, object counts, object at, object threads) except -1:
@@ -235,8 +255,8 @@ cdef int update(Engine engine, object keys, object counts, object at, object thr
         team_size = whole_number("threads", threads, 1, MAX_THREADS)
     engine.check_ready()
     catch_up(engine)
-    if counts is None and at is None and is_short_list(keys) and has_room(engine, SHORT_LIST):
-        return count_short_list(engine, keys)
+    if at is None and is_short_list(keys) and count_short_list(engine, keys, counts):
+        return 0
     if keys is None or isinstance(keys, Engine):
         if counts is not None or at is not None:
             raise TypeError("counts and times go with keys, not with None or a sketch")

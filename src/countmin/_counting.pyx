@@ -40,11 +40,11 @@ cdef inline uint64_t estimate_now(Engine engine, object key) except? 0:
 
 cdef class Counting(Engine):
     def add(self, key, count=1):
-        """Count `key`, `count` times."""
+        """Count `key`, `count` times. No count is ever lost: one that cannot be taken raises."""
         add_object(self, key, as_count(count), no_time(), NULL)
 
     def add_and_estimate(self, key, count=1):
-        """Count `key` and return its new estimate, in one atomic step."""
+        """Count `key` and return its new estimate, atomically: maybe too high, never too low."""
         cdef Answer answer
         visit(self, key, ADD_AND_ESTIMATE, as_count(count), no_time(), NULL, &answer)
         return answer.estimate
@@ -52,23 +52,30 @@ cdef class Counting(Engine):
     def update(self, keys=None, counts=None, *, threads=1):
         """Count the keys of an iterable, array or column, or add a mapping or another sketch.
 
-        `counts` gives one weight for each key. `threads` splits a large array or column.
+        `counts` gives one weight for each key. `threads` splits a large array or column. No count
+        is ever lost: if this raises, the error's `counted` says how many leading keys were taken.
         """
         update(self, keys, counts, None, threads)
 
     def estimate(self, key):
-        """How often `key` was counted: never less than the truth, and maybe more."""
+        """How often `key` was counted: maybe too high, never too low.
+
+        A key that was never added can estimate above 0. Narrow cells stop at their maximum.
+        """
         return estimate_now(self, key)
 
     def get(self, key, default=0):
-        """The key's estimate, or `default` if that is 0."""
+        """The key's estimate, maybe too high and never too low, or `default` if that is 0."""
         cdef uint64_t estimate = estimate_now(self, key)
         if estimate:
             return estimate
         return default
 
     def estimate_many(self, keys):
-        """The estimates of an iterable, array or column of keys, as a uint64 array."""
+        """The estimates of an iterable, array or column of keys, as a uint64 array.
+
+        Each may be too high, and is never too low.
+        """
         return estimate_many(self, keys)
 
     def _hard_bounds(self, key):

@@ -24,7 +24,7 @@ cdef class Engine:
     cdef long claimed
     cdef object cells  # the array that owns every table's memory
     cdef uint64_t hash_seed
-    cdef public object metadata
+    cdef object notes
     cdef readonly dict _scans  # see _noise.py
 
     cdef char* allocate(self, size_t tables, size_t width, size_t depth, uint64_t seed,

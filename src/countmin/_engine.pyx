@@ -32,7 +32,7 @@ WIDTH_LIMIT = 1 << 31
 cdef class Engine:
     def __cinit__(self):
         self.lock.sharers = 1  # sends every call down the path that checks `ready`
-        self.metadata, self._scans = {}, {}
+        self.notes, self._scans = {}, {}
 
     def __dealloc__(self):
         table_free(&self.whole)
@@ -163,13 +163,16 @@ cdef class Engine:
         return 0
 
     def merge(self, other):
-        """Add everything that `other`, a sketch with the same parameters, has counted."""
+        """Add everything that `other`, a sketch with the same parameters, has counted.
+
+        Estimates are still never too low. An event that both sketches saw counts twice.
+        """
         cdef uint64_t reserved = 0
         self.check_matches(other)
         self.merge_in(<Engine>other, &reserved)
 
     def clear(self):
-        """Forget everything counted."""
+        """Forget everything counted, so that every estimate is exactly 0."""
         self.check_ready()
         catch_up(self)
         cdef Hold hold = self.hold(self)
@@ -177,7 +180,7 @@ cdef class Engine:
         hold_end(hold)
 
     def total(self):
-        """The sum of all counts. It is exact."""
+        """The exact sum of all counts. In a window, those of the last `span` seconds."""
         catch_up(self)
         cdef bint locked = enter(self)
         cdef uint64_t total = self.whole.total
@@ -256,34 +259,43 @@ cdef class Engine:
     # Properties
 
     @property
+    def metadata(self):
+        """Exactly the dict that was stored with the sketch, if it was loaded. Otherwise empty."""
+        return self.notes
+
+    @metadata.setter
+    def metadata(self, notes):
+        self.notes = notes
+
+    @property
     def width(self):
-        """Cells in a row."""
+        """Cells in a row. Twice as many halve how much too high an estimate can be."""
         return self.whole.width
 
     @property
     def depth(self):
-        """Rows in the table."""
+        """Rows in the table. Each makes it rarer for an estimate to be far too high."""
         return self.whole.depth
 
     @property
     def seed(self):
-        """What the hash functions are drawn from."""
+        """What the hash functions are drawn from. Another seed makes other estimates too high."""
         return self.hash_seed
 
     @property
     def dtype(self):
-        """The type of a cell."""
+        """The type of a cell. Counts past its maximum are too low: see `saturated`."""
         self.check_ready()
         return self.cells.dtype
 
     @property
     def conservative(self):
-        """Whether an add raises only the cells that it must."""
+        """Whether an add raises only the cells that it must: less too high, and never too low."""
         return self.whole.conservative
 
     @property
     def saturated(self):
-        """Whether a narrow cell has been capped since the last clear()."""
+        """Whether a narrow cell was capped since clear(). If so, the largest counts are too low."""
         cdef bint locked = enter(self)
         table_settle(&self.whole)
         cdef bint saturated = self.whole.saturated
@@ -292,13 +304,13 @@ cdef class Engine:
 
     @property
     def nbytes(self):
-        """The bytes that the counters take."""
+        """The exact bytes that the counters take. The object and its queue take a little more."""
         self.check_ready()
         return self.cells.nbytes
 
     @property
     def table(self):
-        """A live, read-only view of the cells, depth by width."""
+        """A live, read-only view of the cells, depth by width. Each may be too high for its keys."""
         catch_up(self)
         return np.frombuffer(Viewer(self), self.dtype).reshape(self.whole.depth, self.whole.width)
 

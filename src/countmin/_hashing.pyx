@@ -11,8 +11,8 @@ from countmin._columns cimport (
     holds_numbers, mark_missing, read_words,
 )
 from countmin._keys cimport (
-    BYTES_KEY, INTEGER_KEY, MAX_FLOAT_BYTES, Form, Key, key_of_bytes, key_of_float,
-    key_of_huge_float, key_of_integer, key_state, seed_for,
+    BYTES_KEY, MAX_FLOAT_BYTES, Form, Key, key_of_bytes, key_of_float, key_of_huge_float,
+    key_of_integer, key_state,
 )
 from countmin._strings cimport find_strings
 from countmin.cmsketch_core cimport BLOCK
@@ -26,7 +26,7 @@ cdef inline void note_missing(const Column* column, const uint64_t* picks,
 
 cdef void hash_integers(Column column, const uint64_t* words, Block* block) noexcept nogil:
     cdef bint is_unsigned = column.layout == UNSIGNED
-    cdef uint64_t seed = seed_for(block.table.hashing.murmur_seed, INTEGER_KEY)
+    cdef uint64_t seed = block.table.hashing.murmur_seed
     cdef size_t i
     block.table.kernels.hash_integers(words, block.size, is_unsigned, seed, block.hashes)
     if block.keys:

@@ -4,10 +4,9 @@
 from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t, UINT64_MAX
 
+from countmin._keys cimport AS_INT, Key, key_of_integer, key_state
 from countmin._shims cimport prefetch_far
-from countmin.cmsketch_core cimport (
-    BLOCK, MAX_DEPTH, Kernels, Pair, Table, cell_t, murmur_finish, murmur_word,
-)
+from countmin.cmsketch_core cimport BLOCK, MAX_DEPTH, Kernels, Pair, Table, cell_t, murmur_finish
 
 ctypedef fused packed_t:
     uint8_t
@@ -27,10 +26,10 @@ cdef struct Halves:
 cdef void hash_integers(const uint64_t* words, size_t n, bint is_unsigned, uint64_t seed,
                         uint64_t* hashes) noexcept nogil:
     cdef size_t i
-    # From 2**63 up, two's complement takes a ninth byte, which is zero.
-    cdef uint64_t may_be_long = is_unsigned
+    cdef Key key
     for i in range(n):
-        hashes[i] = murmur_finish(murmur_word(words[i], 8 + (words[i] >> 63 & may_be_long), seed))
+        key_of_integer(&key, words[i], is_unsigned, AS_INT)
+        hashes[i] = murmur_finish(key_state(&key, seed))
 
 
 cdef void finish_hashes(uint64_t* firsts, const uint64_t* seconds, size_t n) noexcept nogil:

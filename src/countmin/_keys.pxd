@@ -69,7 +69,7 @@ cdef inline void key_of_integer(Key* key, uint64_t word, bint is_unsigned,
     key.tail.first = word
     key.tail.second = 0
     key.data = NULL
-    key.size = 8 + (word >> 63 & <uint64_t>is_unsigned)
+    key.size = 8 + (word >> 63 & <uint64_t>is_unsigned)  # from 2**63 up, a zero byte follows
     key.item_forms = 0
     key.kind = INTEGER_KEY
     key.form = form
@@ -99,14 +99,10 @@ cdef inline void write_key(uint8_t* out, const Key* key) noexcept nogil:
 
 # Hashing
 
-cdef inline uint64_t seed_for(uint64_t seed, uint64_t kind) noexcept nogil:
-    # High bits, as the hash mixes a key's length into the low ones.
-    return seed | kind << 29
-
-
 cdef inline Pair key_state(const Key* key, uint64_t seed) noexcept nogil:
     """The key's hash, but for murmur_finish."""
-    cdef Pair state = murmur_body(key.data, key.size, seed_for(seed, key.kind))
+    # The kind goes into high bits, as the hash mixes a key's length into the low ones.
+    cdef Pair state = murmur_body(key.data, key.size, seed | <uint64_t>key.kind << 29)
     return murmur_absorb(state, key.tail, key.size)
 
 

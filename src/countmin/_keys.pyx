@@ -34,23 +34,27 @@ cdef void fill_spellings() noexcept nogil:
 fill_spellings()
 
 
-cdef inline size_t transcode(const unit_t* units, size_t n, uint8_t* out) noexcept nogil:
+cdef inline size_t write_unit(const unit_t* units, size_t i, uint8_t* out) noexcept nogil:
+    """Write 4 bytes, and return how many of them count."""
     cdef unit_t unit = 0
-    cdef uint32_t code, spelling
-    cdef size_t i, size = 0
-    for i in range(n):
-        memcpy(&unit, <const char*>units + i * sizeof(unit_t), sizeof(unit_t))  # maybe unaligned
-        code = unit
-        if likely(code < 0x10000):
-            spelling = spellings[code]
-            memcpy(out + size, &spelling, 4)
-            size += spelling >> 24
-        else:
-            spelling = <uint8_t>(0xF0 | code >> 18) | (
-                continuation(code, 12) | continuation(code, 6) << 8 | continuation(code, 0) << 16
-            ) << 8
-            memcpy(out + size, &spelling, 4)
-            size += 4
+    memcpy(&unit, <const char*>units + i * sizeof(unit_t), sizeof(unit_t))  # maybe unaligned
+    cdef uint32_t spelling, code = unit
+    if likely(code < 0x10000):
+        spelling = spellings[code]
+        memcpy(out, &spelling, 4)
+        return spelling >> 24
+    spelling = <uint8_t>(0xF0 | code >> 18) | (
+        continuation(code, 12) | continuation(code, 6) << 8 | continuation(code, 0) << 16) << 8
+    memcpy(out, &spelling, 4)
+    return 4
+
+
+cdef inline size_t transcode(const unit_t* units, size_t n, uint8_t* out) noexcept nogil:
+    """In twos, so that there are half as many lengths for the processor to guess among."""
+    cdef size_t i, size = write_unit(units, 0, out) * (n & 1) if n else 0
+    for i in range(n & 1, n, 2):
+        size += write_unit(units, i, out + size)
+        size += write_unit(units, i + 1, out + size)
     return size
 
 

@@ -76,7 +76,7 @@ cdef inline bint keep(Block* block, size_t i, Key* key, bint in_place) noexcept:
 
 
 cdef inline void read_plain_keys(Pointers pointers, Block* block, Keeping keeping,
-                                 PutOff* put_off) noexcept:
+                                 const Memo* memo, PutOff* put_off) noexcept:
     """Extend the block until enough keys are put off. Kept keys must come in order, so one is."""
     cdef uint64_t seed = block.table.hashing.murmur_seed
     cdef PyObject* item
@@ -96,7 +96,7 @@ cdef inline void read_plain_keys(Pointers pointers, Block* block, Keeping keepin
         i += 1
         if likely(
             item != NULL
-            and read_quickly(<object>item, seed, keeping == HASHES_ONLY, room, &key, &state)
+            and read_quickly(<object>item, seed, memo, room, &key, &state)
             and (keeping == HASHES_ONLY or keep(
                 block, i - 1, &key, keeping == BORROWED and key.data != &room[8]))
         ):
@@ -111,16 +111,16 @@ cdef inline void read_plain_keys(Pointers pointers, Block* block, Keeping keepin
 
 # A function for each case, so that its loop has all the registers to itself.
 
-cdef void read_hashes(Pointers pointers, Block* block, PutOff* put_off) noexcept:
-    read_plain_keys(pointers, block, HASHES_ONLY, put_off)
+cdef void read_hashes(Pointers pointers, Block* block, Memo* memo, PutOff* put_off) noexcept:
+    read_plain_keys(pointers, block, HASHES_ONLY, memo, put_off)
 
 
-cdef void read_copies(Pointers pointers, Block* block, PutOff* put_off) noexcept:
-    read_plain_keys(pointers, block, COPIES, put_off)
+cdef void read_copies(Pointers pointers, Block* block, Memo* _memo, PutOff* put_off) noexcept:
+    read_plain_keys(pointers, block, COPIES, NULL, put_off)
 
 
 cdef void read_borrowed(Pointers pointers, Block* block, PutOff* put_off) noexcept:
-    read_plain_keys(pointers, block, BORROWED, put_off)
+    read_plain_keys(pointers, block, BORROWED, NULL, put_off)
 
 
 cdef void hash_written(Writer* writer, const Written* written, const size_t* places, size_t n,
@@ -205,7 +205,8 @@ cdef int read_object_keys(const Column* column, Block* block, Memo* memo,
     writer_init(&writer, block.keys != NULL)
     try:
         while True:
-            (read_copies if block.keys else read_hashes)(find_pointers(column), block, &put_off)
+            (read_copies if block.keys else read_hashes)(
+                find_pointers(column), block, memo, &put_off)
             if not (put_off.size and read_put_off_keys(column, block, &put_off, &writer, memo)):
                 return 0
     finally:

@@ -17,7 +17,7 @@ K_LIMIT = 10_000_000
 
 
 class HotKey(NamedTuple):
-    """`lower <= true count <= estimate`. If `certain`, the key is proved to be in the top n."""
+    """A key with hard bounds on its count: `lower <= true count <= estimate`."""
 
     key: Any
     estimate: int
@@ -26,6 +26,10 @@ class HotKey(NamedTuple):
 
 
 HotKey.__module__ = "countmin"
+HotKey.key.__doc__ = "The key, exactly, as the built-in type that it had on admission."
+HotKey.estimate.__doc__ = "Its count: maybe too high, never too low."
+HotKey.lower.__doc__ = "Its count: maybe too low, never too high."
+HotKey.certain.__doc__ = "Whether it is proved to be in the true top n. If not, it may be or not."
 
 
 def tracking_for(name: str, k: int, capacity: int | None) -> Tracking:
@@ -49,19 +53,25 @@ class Ranked(TrackingEngine, Sketch):
         return self._candidates(limit)
 
     def ranking(self, n: int | None = None) -> list[HotKey]:
-        """The n hottest keys (k by default), each with hard bounds on its count."""
+        """The n hottest keys (k by default), each with hard bounds on its count.
+
+        A key that is not `certain` may have taken the place of a hotter one.
+        """
         n = self._k if n is None else whole_number("n", n, 0, sys.maxsize)
         _, cutoff, candidates = self._listing(n + 1)
         return _hot_keys(candidates, n, cutoff)
 
     def most_common(self, n: int | None = None) -> list[tuple[Any, int]]:
-        """The n hottest keys (k by default) and their estimates, as Counter gives them."""
+        """The n hottest keys (k by default) and their estimates, as Counter gives them.
+
+        A count may be too high, never too low, so close keys may swap places: see ranking().
+        """
         return [(hot.key, hot.estimate) for hot in self.ranking(n)]
 
     def heavy_hitters(self, share: float) -> list[HotKey]:
         """Every key whose true count may reach `share` of the total.
 
-        Raises ValueError if a key that is not listed could reach it too.
+        It may list a key that falls short, but never misses one: it raises ValueError instead.
         """
         ratio = proportion("share", share)
         total, cutoff, candidates = self._listing(None)
@@ -76,7 +86,7 @@ class Ranked(TrackingEngine, Sketch):
 
     @property
     def cutoff(self) -> int:
-        """No key outside the candidates has a true count above this."""
+        """No key outside the candidates has a true count above this. It may be too high."""
         return self._listing(0)[1]
 
     def _tracking(self) -> Tracking:

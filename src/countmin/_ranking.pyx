@@ -82,7 +82,7 @@ cdef class Ranking(Tracking):
         self.open_for_use()
 
     def add(self, key, count=1):
-        """Count `key`, `count` times. A count is never lost: one that cannot be taken raises."""
+        """Count `key`, `count` times. No count is ever lost: one that cannot be taken raises."""
         cdef uint64_t weight = as_count(count)
         cdef uint8_t[TEXT_ROOM] room
         cdef Key plain

@@ -1,4 +1,5 @@
-# One Python object to a key and the state of its hash.
+# One Python object to a key and the state of its hash. Given a memo, these may fill in only the
+# state.
 
 from libc.stdint cimport uint8_t, uint64_t
 
@@ -12,26 +13,28 @@ from countmin._shims cimport likely
 from countmin.cmsketch_core cimport Pair
 
 
-cdef inline bint hash_in_place(object item, uint64_t seed, bint has_memo, const Key* key,
+cdef inline bint hash_in_place(object item, uint64_t seed, const Memo* memo, const Key* key,
                                Pair* state) noexcept:
-    if has_memo and key.size >= LONG_KEY and may_recur(item):
-        return False
+    if key.size >= LONG_KEY and memo and may_recur(item):
+        return recall(memo, item, state)
     state[0] = key_state(key, seed)
     return True
 
 
-cdef inline bint read_quickly(object item, uint64_t seed, bint has_memo, uint8_t* room, Key* key,
+cdef inline bint read_quickly(object item, uint64_t seed, const Memo* memo, uint8_t* room, Key* key,
                               Pair* state) noexcept:
     """False if the item is for read_slowly. `room` has TEXT_ROOM bytes."""
     # Each type has a key_state of its own, compiled for what is known of it.
     if read_ascii(item, key):
-        return hash_in_place(item, seed, has_memo, key, state)
+        return hash_in_place(item, seed, memo, key, state)
     if read_number(item, key):
         state[0] = key_state(key, seed)
         return True
     if read_bytes(item, key):
-        return hash_in_place(item, seed, has_memo, key, state)
-    if (has_memo and may_recur(item)) or not read_short_text(item, key, room):
+        return hash_in_place(item, seed, memo, key, state)
+    if memo and may_recur(item):
+        return recall(memo, item, state)
+    if not read_short_text(item, key, room):
         return False
     state[0] = key_state(key, seed)
     return True
@@ -39,7 +42,7 @@ cdef inline bint read_quickly(object item, uint64_t seed, bint has_memo, uint8_t
 
 cdef inline int read_slowly(object item, uint64_t seed, Writer* writer, Memo* memo, Key* key,
                             Pair* state) except -1:
-    """False for a missing value. This may run Python code. With a memo it may not fill `key`."""
+    """False for a missing value. This may run Python code."""
     cdef Written written
     cdef bint memorable = memo != NULL and may_recur(item)
     if memorable and recall(memo, item, state):

@@ -3,60 +3,29 @@
 The ring has two slots more than the window has buckets: one for the bucket now filling, so that
 the full window is always covered, and one for events stamped a little ahead of the clock. Every
 add goes to its bucket and to the sum, so a query reads one table. An expiring bucket is
-subtracted from the sum.
+subtracted from the sum. Callers hold the lock.
 """
 
 from cpython.time cimport time_ns
-from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport calloc, free
 
 from countmin cimport (
     COUNTMIN_BAD_TIME, COUNTMIN_LATE, COUNTMIN_NO_MEMORY, COUNTMIN_OK, COUNTMIN_OVERFLOW,
     COUNTMIN_TOO_FAR_AHEAD, countmin_status,
 )
-from countmin._batches cimport update
 from countmin._block cimport Block
 from countmin._candidates cimport Candidates, candidates_add, candidates_clear, candidates_update
-from countmin._engine cimport WINDOW, Engine, catch_up, enter
+from countmin._engine cimport WINDOW, Engine
 from countmin._keys cimport Key
-from countmin._lock cimport lock_leave
-from countmin._numbers cimport as_count, as_time, no_time
 from countmin._shims cimport likely
-from countmin._singles cimport ADD, ADD_AND_ESTIMATE, Answer, visit
-from countmin._timeline cimport Timeline, bucket_of, bucket_start, floor_divide, further_than
-from countmin._tracking cimport Tracking
+from countmin._timeline cimport bucket_of, bucket_start, further_than
 from countmin.cmsketch_core cimport (
-    Table, saturating_sum, table_add, table_cells, table_clear, table_free, table_init,
-    table_merge, table_room, table_subtract, table_update,
+    saturating_sum, table_add, table_clear, table_free, table_merge, table_room, table_subtract,
+    table_update,
 )
-
-from time import time as system_clock
-
-from countmin._errors import LateEventError
-
-cdef enum Clock:
-    EVENT_TIME
-    SYSTEM_CLOCK  # time.time, which is read without calling Python
-    CUSTOM_CLOCK
-
-BUCKETS_LIMIT = 100_000
 
 
 cdef class Ring(Tracking):
-    cdef Table* tables
-    cdef Timeline line
-    cdef Clock clock_kind
-    cdef readonly object _clock
-    cdef readonly int64_t _max_jump
-    cdef readonly bint _drops_late
-    cdef uint64_t late_total
-
-    cdef int64_t now
-    cdef int64_t since  # the earliest time observed
-    cdef int64_t present  # now's bucket,
-    cdef int64_t present_start, present_end
-    cdef size_t present_slot
-
     def __cinit__(self):
         self.species = WINDOW
         self.now = self.since = no_time()
@@ -68,41 +37,6 @@ cdef class Ring(Tracking):
                 table_free(&self.tables[i])
             free(self.tables)
 
-    def _setup(self, size_t width, size_t depth, uint64_t seed, *, int64_t window, int64_t buckets,
-               size_t k, size_t capacity, clock, bint drops_late, int64_t max_jump):
-        cdef size_t i, slots = buckets + 2
-        if not 0 < buckets <= min(BUCKETS_LIMIT, window):
-            raise ValueError(f"no window has {buckets} buckets in {window} ns")
-        cdef char* cells = self.allocate(slots + 1, width, depth, seed, 8, False)
-        self.allocate_parts(slots, k, capacity)
-        self.tables = <Table*>calloc(slots, sizeof(Table))
-        if not self.tables:
-            raise MemoryError()
-        for i in range(slots):
-            cells += 8 * table_cells(&self.whole)
-            self.parts[i].table = &self.tables[i]
-            if not table_init(&self.tables[i], cells, width, depth, 8, False, &self.hashing):
-                raise MemoryError()
-        self.line = Timeline(window, buckets)
-        self._clock, self._drops_late, self._max_jump = clock, drops_late, max_jump
-        self.has_clock = clock is not None
-        if self.has_clock:
-            self.clock_kind = SYSTEM_CLOCK if clock is system_clock else CUSTOM_CLOCK
-        self.open_for_use()
-
-    # Time
-
-    cdef int read_clock(self) except -1:
-        cdef int64_t reading
-        if self.clock_kind == SYSTEM_CLOCK:
-            reading = time_ns()
-        else:
-            reading = as_time(self._clock())
-        cdef bint locked = enter(self)
-        move_to(self, reading)
-        lock_leave(&self.lock, locked)
-        return 0
-
     cdef countmin_status observe(self, int64_t at) noexcept nogil:
         # A custom clock needs the GIL, so a C caller's times stand in for it.
         if self.clock_kind == SYSTEM_CLOCK:
@@ -112,77 +46,6 @@ cdef class Ring(Tracking):
         else:
             move_to(self, at)
         return COUNTMIN_OK
-
-    cdef object refusal(self, countmin_status status, int64_t at):
-        if status == COUNTMIN_BAD_TIME:
-            return ValueError("a window without a clock needs a time: pass at=")
-        if status != COUNTMIN_LATE and status != COUNTMIN_TOO_FAR_AHEAD:
-            return Engine.refusal(self, status, at)
-        gap = f"{abs(<object>at - self.now) / 1e9:g} s"
-        if status == COUNTMIN_LATE:
-            return LateEventError(
-                f"the event at {at / 1e9} is {gap} old, which is outside the window: "
-                'late="drop" skips such events'
-            )
-        if self.has_clock:
-            return ValueError(
-                f"the event at {at / 1e9} is {gap} ahead of the clock, which is more than one "
-                "bucket: to follow the events' own times, use clock=None"
-            )
-        return ValueError(
-            f"the event at {at / 1e9} is {gap} after the latest, which is more than max_jump: "
-            "if the time is right, call advance() first"
-        )
-
-    def advance(self, to):
-        """Move the present forward to the time `to`, however far. It never moves back."""
-        self._advance(as_time(to))
-
-    def _advance(self, int64_t time):
-        cdef bint locked = enter(self)
-        move_to(self, time)
-        lock_leave(&self.lock, locked)
-
-    def _times(self):
-        """One moment's (now, since, when the oldest bucket starts, dropped), in nanoseconds."""
-        catch_up(self)
-        return self._last_times()
-
-    def _last_times(self):
-        cdef bint locked = enter(self)
-        cdef int64_t now = self.now, since = self.since
-        cdef int64_t oldest = bucket_start(self.line, self.present - self.line.buckets)
-        cdef uint64_t dropped = self.late_total
-        lock_leave(&self.lock, locked)
-        return now, since, oldest, dropped
-
-    @property
-    def _window(self):
-        return self.line.window
-
-    @property
-    def buckets(self):
-        """How many buckets the window is divided into."""
-        return self.line.buckets
-
-    # Adding
-
-    def add(self, key, count=1, at=None):
-        """Count `key`, `count` times, at the time `at` or now."""
-        add_timed(self, key, count, at, NULL)
-
-    def add_and_estimate(self, key, count=1, at=None):
-        """Count `key` and return its new estimate, in one atomic step."""
-        cdef Answer answer
-        add_timed(self, key, count, at, &answer)
-        return answer.estimate
-
-    def update(self, keys=None, counts=None, at=None, *, threads=1):
-        """Count the keys of an iterable, array, column or mapping, or add another window.
-
-        `at` is one time for all keys, or one for each.
-        """
-        update(self, keys, counts, at, threads)
 
     cdef countmin_status add_key(self, const Key* key, uint64_t count, int64_t at,
                                  uint64_t* estimate) noexcept nogil:
@@ -198,7 +61,7 @@ cdef class Ring(Tracking):
                 candidates_add(&self.parts[slot], key, count)
             else:
                 table_add(&self.tables[slot], key.hash, count)
-        elif status == COUNTMIN_LATE and self._drops_late:
+        elif status == COUNTMIN_LATE and self.drops_late:
             self.late_total = saturating_sum(self.late_total, count)
         else:
             return status
@@ -231,7 +94,7 @@ cdef class Ring(Tracking):
                 if not block.estimates:
                     end = end_of_stretch(self, block, slot, leads)
                 add_to_bucket(self, block, slot, end)
-            elif status == COUNTMIN_LATE and self._drops_late:
+            elif status == COUNTMIN_LATE and self.drops_late:
                 status = COUNTMIN_OK
                 self.late_total = saturating_sum(
                     self.late_total, block.counts[block.done] if block.counts else 1)
@@ -245,8 +108,6 @@ cdef class Ring(Tracking):
             block.done = end
         add_to_sum(self, block, summed, block.done)
         return status
-
-    # Whole windows
 
     cdef bint matches(self, Engine other) noexcept nogil:
         return (
@@ -265,65 +126,13 @@ cdef class Ring(Tracking):
             self.now = no_time()
         self.since = self.now
 
-    def _export_buckets(self):
-        """Each bucket's table and candidates, oldest first. For a copy that nothing else sees."""
-        self.check_ready()
-        cdef size_t slot
-        cdef int64_t bucket
-        for bucket in range(self.present - self.line.buckets, self.present + 2):
-            slot = slot_of(self, bucket)
-            yield (
-                *self.export_table(&self.tables[slot]),
-                *self.export_candidates(&self.parts[slot], 1, None)[1:],
-            )
-
-    def _restore_buckets(self, now, since, uint64_t dropped, stored_buckets):
-        self.check_ready()
-        cdef size_t slot
-        self.late_total = dropped
-        move_to(self, now)
-        self.since = since
-        for age, stored in enumerate(stored_buckets, -self.line.buckets):
-            slot = slot_of(self, self.present + age)
-            self.restore_table(&self.tables[slot], stored)
-            self.restore_candidates(&self.parts[slot], stored)
-            table_merge(&self.whole, &self.tables[slot])
-
-    def _export_sum(self):
-        """The whole window as one table and one set. For a copy that nothing else sees."""
-        return (
-            *self.export_table(&self.whole),
-            *self.export_candidates(self.parts, self.part_count, None)[1:],
-        )
-
-
-cdef inline int add_timed(Ring ring, key, count, at, Answer* answer) except -1:
-    cdef uint64_t weight = as_count(count)
-    cdef int64_t time = no_time() if at is None else as_time(at)
-    catch_up(ring)
-    return visit(ring, key, ADD_AND_ESTIMATE if answer else ADD, weight, time, NULL, answer)
-
-
-# The rest is called with the lock held.
-
-cdef inline size_t slot_of(Ring ring, int64_t bucket) noexcept nogil:
-    cdef int64_t slots = ring.part_count
-    return bucket - floor_divide(bucket, slots) * slots
-
 
 cdef inline bint holds(Ring ring, int64_t bucket) noexcept nogil:
     return ring.now != no_time() and -ring.line.buckets <= bucket - ring.present <= 1
 
 
 cdef inline bint jumps(Ring ring, int64_t at) noexcept nogil:
-    return at > ring.now != no_time() and further_than(at, ring.now, ring._max_jump)
-
-
-cdef inline void move_to(Ring ring, int64_t time) noexcept nogil:
-    if time > ring.now:
-        if time >= ring.present_end or ring.now == no_time():
-            turn(ring, time)
-        ring.now = time
+    return at > ring.now != no_time() and further_than(at, ring.now, ring.max_jump)
 
 
 cdef size_t expiring_at(Ring ring, int64_t time) noexcept nogil:
@@ -408,7 +217,7 @@ cdef size_t end_of_stretch(Ring ring, const Block* block, size_t slot, bint lead
         return end
     while end < block.size and not (block.any_missing and block.missing[end]):
         at = block.times[end]
-        if not ring.present_start <= at < ring.present_end or (leads and at - now > ring._max_jump):
+        if not ring.present_start <= at < ring.present_end or (leads and at - now > ring.max_jump):
             break
         now, since = max(now, at), min(since, at)
         end += 1

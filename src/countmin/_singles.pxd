@@ -30,7 +30,7 @@ cdef inline bint hash_unlocked(Engine engine, object item, Memo* memo, uint8_t* 
     """Hash a plain key for a sketch that needs no lock. Otherwise give False."""
     cdef Pair state
     if not likely(gil_suffices(&engine.lock) and read_quickly(
-        item, engine.hashing.murmur_seed, memo != NULL, room, key, &state
+        item, engine.hashing.murmur_seed, memo, room, key, &state
     )):
         return False
     key.hash = murmur_finish(state)

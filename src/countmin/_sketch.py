@@ -51,11 +51,14 @@ class CountMinSketch(Sketch):
         self.update(keys)
 
     def decay(self, factor: float) -> None:
-        """Multiply every count by a factor from 0 to 1, rounding down."""
+        """Multiply every count by a factor from 0 to 1, rounding down.
+
+        Estimates are never too low for the counts so rounded, but small ones fade faster.
+        """
         self._scale(factor)
 
     def inner_product(self, other: CountMinSketch) -> int:
-        """The sum, over all keys, of the two counts' product: never less than the truth."""
+        """The sum, over all keys, of the two counts' product: maybe too high, never too low."""
         if self.conservative:
             raise ValueError("the inner product of conservative sketches would undercount")
         product = self._inner_product(other)

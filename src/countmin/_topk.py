@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 class TopK(Ranking, Ranked):
     """A sketch that also names its `k` hottest keys, with hard bounds on their counts.
 
-    It keeps at most `capacity` candidate keys. That and the table's size default to what suits
-    `k`; the sizing keywords are CountMinSketch's.
+    Estimates may be too high and are never too low. A key can be missed only if its count is at
+    most `cutoff`. It keeps at most `capacity` candidate keys. That and the table's size default to
+    what suits `k`; the sizing keywords are CountMinSketch's.
     """
 
     __module__ = "countmin"
@@ -48,11 +49,14 @@ class TopK(Ranking, Ranked):
 
     @property
     def k(self) -> int:
-        """How many keys most_common() and ranking() give by default."""
+        """How many keys most_common() and ranking() give by default. They may give fewer."""
         return self._k
 
     def decay(self, factor: float) -> None:
-        """Multiply every count by a factor from 0 to 1, rounding down."""
+        """Multiply every count by a factor from 0 to 1, rounding down.
+
+        Estimates are never too low for the counts so rounded, but small ones fade faster.
+        """
         self._scale(factor)
 
     def _options(self) -> dict[str, Any]:

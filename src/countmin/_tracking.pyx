@@ -134,12 +134,12 @@ cdef class Tracking(Counting):
 
     @property
     def capacity(self):
-        """The most candidates that are kept; in a window, for each bucket."""
+        """The most candidates kept (in a window, for each bucket). Other keys may be missed."""
         return self.top_capacity
 
     @property
     def nbytes(self):
-        """The bytes that the counters and the candidates take."""
+        """The exact bytes of the counters and candidates. The queues take a little more."""
         cdef size_t i, size = 0
         cdef bint locked = enter(self)
         table_settle(&self.whole)

@@ -14,10 +14,10 @@ from countmin import _format
 from countmin._counting import with_own_methods
 from countmin._format import NO_TIME, Bytes, Kind, Stored, StoredTable, Timing, Tracking
 from countmin._ranked import Ranked, default_shape, tracking_for
-from countmin._ring import BUCKETS_LIMIT, Ring
 from countmin._sizing import DEFAULT_SHAPE, real_number, table_shape, whole_number
 from countmin._sketch import CountMinSketch
 from countmin._topk import TopK
+from countmin._windowing import BUCKETS_LIMIT, Windowing
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -39,8 +39,11 @@ class Default(Enum):
 
 
 @with_own_methods
-class WindowedSketch(Ring, Ranked):
+class WindowedSketch(Windowing, Ranked):
     """Counts of the last `window` seconds, which expire one of `buckets` buckets at a time.
+
+    An estimate is never too low. It may be too high as a CountMinSketch's is, and by up to one
+    bucket of older events.
 
     With `top=k` it also names the hottest keys, as TopK does. `clock=None` takes the time from
     the events, which then may not jump ahead by more than `max_jump`. `late` says whether an event
@@ -94,17 +97,17 @@ class WindowedSketch(Ring, Ranked):
 
     @property
     def window(self) -> float:
-        """The window's length in seconds."""
+        """The seconds that are never undercounted. Up to a bucket more may be counted."""
         return self._window / SECOND
 
     @property
     def top(self) -> int | None:
-        """How many keys most_common() and ranking() give by default, if any are kept."""
+        """How many keys most_common() gives by default, or None. It may give fewer."""
         return self._k or None
 
     @property
     def now(self) -> float | None:
-        """The present in epoch seconds, or None if there is no clock and no event yet."""
+        """The present in epoch seconds, which never moves back, or None before any time is known."""
         now = self._times()[0]
         return None if now == NO_TIME else now / SECOND
 
@@ -113,7 +116,7 @@ class WindowedSketch(Ring, Ranked):
         """The seconds that the counts cover: divide by this for a rate.
 
         A young window covers only the time since it began, counted as at least a second (or a
-        bucket, if shorter), so this is never 0.
+        bucket, if shorter). So this is never 0, and a rate in the first second is too low.
         """
         now, since, oldest, _ = self._times()
         covered = 0 if now == NO_TIME else now - max(since, oldest)
@@ -121,18 +124,24 @@ class WindowedSketch(Ring, Ranked):
 
     @property
     def dropped(self) -> int:
-        """The sum of the counts that late="drop" has skipped."""
+        """The exact sum of the counts that late="drop" has skipped, up to 2**64 - 1."""
         return self._times()[3]
 
     def snapshot(self) -> CountMinSketch | TopK:
-        """The window's present counts as a sketch that does not expire: a TopK if `top` is set."""
+        """The present counts as a sketch that does not expire: a TopK if `top` is set.
+
+        Like the window's, its estimates may be too high, and are never too low.
+        """
         cls = TopK if self._k else CountMinSketch
         table = StoredTable(*self._frozen()._export_sum())
         return cls._restore(Stored(self._shape(), [table], self._tracking()))
 
     @classmethod
     def from_bytes(cls, data: Bytes, clock: Clock | Default = Default.AS_STORED) -> Self:
-        """Read what to_bytes() wrote. A custom clock is not stored, so pass it again."""
+        """Exactly the window that to_bytes() wrote, less what has expired since.
+
+        A custom clock is not stored, so pass it again.
+        """
         return cls._from_records(*_format.decode(data), clock=clock)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -17,6 +17,7 @@ def aggregate(collection: Any, like: Mergeable, **compute_options: Any) -> Merge
 
     `like` gives the class and parameters, and is neither read nor changed. Each partition is
     counted into a fresh sketch, and those merge as a tree. Other keywords go to `compute`.
+    A retried task counts once, so estimates may be too high as in any sketch, and never too low.
     """
     new_sketch = blank_maker(like)
     if not hasattr(type(collection), "to_delayed"):

@@ -25,6 +25,7 @@ def aggregate(df: Any, column: Any, like: Mergeable) -> Mergeable:
 
     `like` gives the class and parameters, and is neither read nor changed. Each partition's Arrow
     batches are counted into a fresh sketch, and those merge as a tree. Nulls are skipped.
+    A retried task counts once, so estimates may be too high as in any sketch, and never too low.
     """
     new_sketch = blank_maker(like)
     keys = df.select(column)

@@ -14,7 +14,7 @@ _Time: TypeAlias = float | datetime | np.datetime64 | np.number[Any]
 BUCKETS_LIMIT: int
 
 @disjoint_base
-class Ring(Tracking):
+class Windowing(Tracking):
     @property
     def buckets(self) -> int: ...
     @property

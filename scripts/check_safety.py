@@ -1,0 +1,92 @@
+"""The long checks of memory safety and endurance, for Linux.
+
+    python run.py safety [CHECK...]
+
+The fuzzers need clang, and `free-threaded` needs micromamba.
+"""
+
+import shutil
+import sys
+from functools import cache, partial
+
+from checking import (
+    FREE_THREADED,
+    ROOT,
+    SUITE,
+    TEST_CORE,
+    TOOLS,
+    conda,
+    new_environment,
+    run,
+    run_checks,
+    sdist,
+)
+
+FUZZ_SECONDS = 660
+SANITIZED = "-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"
+# Python's own allocator would hide small objects' bounds, and it frees little at exit.
+SANITIZED_RUN = {
+    "PYTHONMALLOC": "malloc",
+    "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
+    "UBSAN_OPTIONS": "print_stacktrace=1",
+}
+
+
+def sanitizers():
+    """The suite under AddressSanitizer and UBSan."""
+    libraries = ["--group", f"{ROOT}/pyproject.toml:test"]
+    python = new_environment("sanitized", sdist(), *libraries, CC="gcc", CFLAGS=SANITIZED)
+    runtimes = [
+        run("gcc", f"-print-file-name={name}", capture=True).strip()
+        for name in ("libasan.so", "libstdc++.so")  # the second, for libraries that throw
+    ]
+    # Capturing only Python's streams lets a sanitizer's report out.
+    run(python, *SUITE, "--capture=sys", LD_PRELOAD=" ".join(runtimes), **SANITIZED_RUN)
+
+
+@cache
+def fuzzing_python():
+    flags = f"{SANITIZED} -fsanitize=fuzzer-no-link"
+    requirements = [f"{sdist()}[cli]", "atheris", *TEST_CORE]
+    return new_environment(
+        "fuzzing", *requirements, CC="clang", CFLAGS=flags, LDSHARED="clang -shared"
+    )
+
+
+def fuzz(target):
+    python = fuzzing_python()
+    runtime = next(python.parent.parent.rglob("asan_with_fuzzer.so"))
+    corpus = TOOLS / f"corpus-{target}"
+    shutil.copytree(ROOT / "tests/fuzzed" / target, corpus, dirs_exist_ok=True)
+    limits = ["-rss_limit_mb=1024", "-malloc_limit_mb=64", "-timeout=10", "-max_len=4096"]
+    run(
+        python, ROOT / "tests/fuzzing.py", target, corpus, *limits, "-verbosity=0",
+        "-print_final_stats=1", f"-max_total_time={FUZZ_SECONDS}",
+        f"-artifact_prefix={ROOT}/tests/fuzzed/{target}/",  # where the suite replays it
+        LD_PRELOAD=runtime, **SANITIZED_RUN,
+    )  # fmt: skip
+
+
+def endurance():
+    run(sys.executable, ROOT / "tests/enduring.py")
+
+
+def free_threaded():
+    python = conda("3.14t", *FREE_THREADED) / "bin/python"
+    run(
+        new_environment("3.14t", sdist(), *TEST_CORE, python=python),
+        ROOT / "tests/enduring.py",
+        "threads",
+    )
+
+
+CHECKS = {
+    "sanitizers": sanitizers,
+    "fuzz-stored": partial(fuzz, "stored"),
+    "fuzz-lines": partial(fuzz, "lines"),
+    "endurance": endurance,
+    "free-threaded": free_threaded,
+}
+
+if __name__ == "__main__":
+    run_checks(CHECKS, sys.argv[1:])
