@@ -112,5 +112,7 @@ KEYS = {
     "NumPy scalars": _made(np.int64),
     "pairs of ints": _made(lambda rank: divmod(rank, 300)),
     "pairs of words": lambda length: list(pairwise(words()[: length + 1])),
-    "5-tuples, shared": _shared(lambda rank: (f"10.0.{rank % 256}.1", "10.9.9.9", rank, 443, "tcp")),
+    "5-tuples, shared": _shared(
+        lambda rank: (f"10.0.{rank % 256}.1", "10.9.9.9", rank, 443, "tcp")
+    ),
 }

@@ -159,6 +159,14 @@ def test_a_bad_key_among_keys_that_were_put_off(new, bad):
 
 
 @each_class
+@pytest.mark.parametrize("wrap", [lambda key: key, lambda key: (key,)])
+def test_an_item_that_is_replaced_before_its_turn_counts_as_the_new_one(new, wrap):
+    keys = ["old"] * 100
+    keys[10] = wrap(meddler(lambda: keys.__setitem__(11, "new")))
+    assert filled(new(), keys) == filled(new(), [wrap(0.5), "new", *["old"] * 98])
+
+
+@each_class
 def test_a_list_that_is_emptied_counts_up_to_there(new):
     keys = [f"key number {i} of many" for i in range(100)]
     expected = filled(new(), [*keys[:60], 0.5])

@@ -40,6 +40,7 @@ cdef struct Pointers:
     Py_ssize_t length
 
 cdef struct PutOff:
+    size_t most
     size_t size
     size_t places[MOST_PUT_OFF]  # in the block
 
@@ -77,7 +78,7 @@ cdef inline bint keep(Block* block, size_t i, Key* key, bint in_place) noexcept:
 
 cdef inline void read_plain_keys(Pointers pointers, Block* block, Keeping keeping,
                                  const Memo* memo, PutOff* put_off) noexcept:
-    """Extend the block until enough keys are put off. Kept keys must come in order, so one is."""
+    """Extend the block until enough keys are put off."""
     cdef uint64_t seed = block.table.hashing.murmur_seed
     cdef PyObject* item
     cdef Key key
@@ -104,7 +105,7 @@ cdef inline void read_plain_keys(Pointers pointers, Block* block, Keeping keepin
         else:
             put_off.places[put_off.size] = i - 1
             put_off.size += 1
-            if keeping != HASHES_ONLY or put_off.size == MOST_PUT_OFF:
+            if put_off.size == put_off.most:
                 break
     block.size = i
 
@@ -156,8 +157,8 @@ cdef int read_put_off_keys(const Column* column, Block* block, PutOff* put_off, 
     try:
         for j in range(put_off.size):
             block.size = i = put_off.places[j]
-            pointers = find_pointers(column)  # the last key may have run code that changed the list
-            if <Py_ssize_t>i >= pointers.length:
+            pointers = find_pointers(column)
+            if <Py_ssize_t>i >= pointers.length:  # without a GIL, a wait lets other threads in
                 return False
             pointer = pointer_at(pointers, i)
             item = <object>pointer if pointer else None
@@ -181,6 +182,9 @@ cdef int read_put_off_keys(const Column* column, Block* block, PutOff* put_off, 
             if writer.bytes.size > MOST_WRITTEN_BYTES:
                 hash_written(writer, written, put_off.places, waiting, block)
                 waiting = 0
+            if writer.conversions:  # which may have changed the list, so read the rest again
+                end, put_off.most = i + 1, 1
+                break
     finally:
         hash_written(writer, written, put_off.places, waiting, block)
     block.size = end
@@ -197,6 +201,7 @@ cdef int read_object_keys(const Column* column, Block* block, Memo* memo,
     cdef Writer writer
     block.size = block.arena.size = 0
     block.any_missing = False
+    put_off.most = 1 if block.keys else MOST_PUT_OFF  # kept keys fill the arena in order
     if block.keys and may_borrow:
         read_borrowed(find_pointers(column), block, &put_off)
         block.size -= put_off.size  # that key may run code, so it starts the next block

@@ -31,6 +31,7 @@ cdef enum:
 # Holds the bytes of keys that cannot be read in place.
 cdef struct Writer:
     Buffer bytes
+    size_t conversions  # of objects that can change, or run Python code when they are read
     bint keeps_forms
     Buffer forms  # of a tuple's items, depth first
 
@@ -41,7 +42,6 @@ cdef struct Written:
     Kind kind
     Form form
     bint is_missing
-    bint may_change  # the same object may be another key next time
 
 cdef int write_object(Writer* writer, object item, Written* written) except -1
 cdef object missing_key_error(object item)
@@ -50,7 +50,7 @@ cdef object missing_key_error(object item)
 cdef inline void writer_init(Writer* writer, bint keeps_forms) noexcept:
     buffer_init(&writer.bytes)
     buffer_init(&writer.forms)
-    writer.keeps_forms = keeps_forms
+    writer.conversions, writer.keeps_forms = 0, keeps_forms
 
 
 cdef inline void writer_free(Writer* writer) noexcept:

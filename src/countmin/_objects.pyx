@@ -221,14 +221,13 @@ cdef int append_rare(Writer* writer, object item, int nesting, Written* written)
         return append(&writer.bytes, PyBytes_AS_STRING(item), PyBytes_GET_SIZE(item))
     if isinstance(item, float):
         return append_float(&writer.bytes, PyFloat_AS_DOUBLE(item), written)
-    written.may_change = True
-    if is_a(item, numpy_longdouble) and item == item and item != float(item):
-        return append_long_double(writer, item, written)
-    builtin = as_builtin(item)
-    if builtin is None:
+    if item is None:
         written.is_missing = True
         return 0
-    return append_any(writer, builtin, nesting, written)
+    writer.conversions += 1
+    if is_a(item, numpy_longdouble) and item == item and item != float(item):
+        return append_long_double(writer, item, written)
+    return append_any(writer, as_builtin(item), nesting, written)
 
 
 cdef object as_builtin(object item):
@@ -245,10 +244,8 @@ cdef object as_builtin(object item):
     elif isinstance(item, (numpy_bool, numpy_void)):
         return item.item()
     pandas, masked = sys.modules.get("pandas"), sys.modules.get("numpy.ma")
-    if (
-        item is None
-        or (pandas is not None and (item is pandas.NA or item is pandas.NaT))
-        or (masked is not None and item is masked.masked)
+    if (pandas is not None and (item is pandas.NA or item is pandas.NaT)) or (
+        masked is not None and item is masked.masked
     ):
         return None
     raise TypeError(
@@ -260,7 +257,7 @@ cdef object as_builtin(object item):
 cdef int write_object(Writer* writer, object item, Written* written) except -1:
     """Append any key to the writer's bytes. This may run Python code."""
     written.start = writer.bytes.size
-    written.is_missing = written.may_change = False
+    written.is_missing = False
     writer.forms.size = 0
     append_any(writer, item, 0, written)
     written.size = writer.bytes.size - written.start

@@ -44,6 +44,7 @@ cdef inline int read_slowly(object item, uint64_t seed, Writer* writer, Memo* me
                             Pair* state) except -1:
     """False for a missing value. This may run Python code."""
     cdef Written written
+    cdef size_t conversions = writer.conversions
     cdef bint memorable = memo != NULL and may_recur(item)
     if memorable and recall(memo, item, state):
         return True
@@ -52,7 +53,7 @@ cdef inline int read_slowly(object item, uint64_t seed, Writer* writer, Memo* me
         if written.is_missing:
             return False
         key_of_written(key, writer, &written)
-        memorable &= not written.may_change
+        memorable &= writer.conversions == conversions
     state[0] = key_state(key, seed)
     if memorable:
         remember(memo, item, key.size, state[0])

@@ -107,7 +107,7 @@ class WindowedSketch(Windowing, Ranked):
 
     @property
     def now(self) -> float | None:
-        """The present in epoch seconds, which never moves back, or None before any time is known."""
+        """The present in epoch seconds, which never moves back, or None before there is any."""
         now = self._times()[0]
         return None if now == NO_TIME else now / SECOND
 
