@@ -46,7 +46,8 @@ def sanitizers():
 
 @cache
 def fuzzing_python():
-    flags = f"{SANITIZED} -fsanitize=fuzzer-no-link"
+    # Clang objects to the NULL + 0 with which Cython passes no keywords.
+    flags = f"{SANITIZED} -fno-sanitize=pointer-overflow -fsanitize=fuzzer-no-link"
     requirements = [f"{sdist()}[cli]", "atheris", *TEST_CORE]
     return new_environment(
         "fuzzing", *requirements, CC="clang", CFLAGS=flags, LDSHARED="clang -shared"

@@ -166,3 +166,45 @@ def test_the_process_does_not_grow_with_the_input():
         print(peak() - before)
     """
     assert int(python("-c", program).stdout) < 2**20
+
+
+@each_class
+@pytest.mark.parametrize(
+    "fields",
+    [
+        "i8,i8",
+        "u8,?,f4,f8",
+        "S3,U5,V2,>i4,>U2",
+        "U4000,u1",
+        "g,i2",
+        "O,i1",
+        [("outer", "i1"), ("inner", "i2,S2")],
+    ],
+    ids=str,
+)
+def test_records_are_tuples_of_their_fields(new, fields):
+    records, numbers = np.zeros(3000, fields), np.random.default_rng(0).zipf(1.5, 3000)
+    for name in records.dtype.names:
+        kind = records.dtype[name].kind
+        if kind == "U":
+            records[name] = np.char.add("é😀", numbers.astype(str))
+        elif kind != "V":
+            records[name] = numbers % 999 / 4 if kind == "f" else -numbers
+        if records.dtype[name] == "f8":
+            records[name][::7] = 1e300
+    tuples = records.tolist()
+    assert filled(new(), records[::-1]).to_bytes() == one_by_one(new(), tuples[::-1]).to_bytes()
+    masked = np.ma.array(records, mask=np.arange(3000) % 2)
+    assert filled(new(), masked).to_bytes() == one_by_one(new(), tuples[::2]).to_bytes()
+
+
+def test_records_that_are_no_keys():
+    sketch = CountMinSketch()
+    with pytest.raises(ValueError, match=r"missing value.*position 1;"):
+        sketch.update(np.array([(1, 2.0), (1, np.nan)], "i4,f8"))
+    for unit in ("M8[ns]", "M8[s]", "m8[ns]"):
+        for fields in (f"i4,{unit}", f"O,{unit}", [("a", f"i4,{unit}")]):
+            for call in (sketch.update, lambda records: sketch.add(records[0])):
+                with pytest.raises(TypeError, match="convert it"):
+                    call(np.zeros(3, fields))
+    assert sketch.total() == 1

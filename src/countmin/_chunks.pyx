@@ -5,10 +5,12 @@ cimport numpy as cnp
 from libc.stdint cimport uint8_t
 
 from countmin._columns cimport (
-    BOOLEAN_BYTES, CODE_POINTS, FIXED, FLOATING, NUMPY_STRINGS, OBJECTS, SEQUENCE, SIGNED,
-    UNSIGNED, ZERO_PADDED, holds_objects,
+    BOOLEAN_BYTES, CODE_POINTS, FIXED, FLOATING, NUMPY_STRINGS, OBJECTS, RECORDS, SEQUENCE,
+    SIGNED, UNSIGNED, ZERO_PADDED, holds_objects,
 )
-from countmin._keys cimport AS_BOOL, AS_BYTES, AS_FLOAT, AS_INT, AS_STR
+from countmin._keys cimport (
+    AS_BOOL, AS_BYTES, AS_FLOAT, AS_INT, AS_STR, ITEM_HEADER, MAX_FLOAT_BYTES, MAX_TUPLE_BYTES,
+)
 from countmin._numbers cimport TICKS, readable_times
 
 import numpy as np
@@ -91,8 +93,8 @@ cdef Chunk converted_chunk(object array):
         return chunk
     if array.dtype.kind == "M":
         return array_chunk(readable_times(array))
-    if array.dtype.kind == "V":
-        return array_chunk(record_tuples(array))
+    if array.dtype.names is not None:
+        return record_chunk(array)
     if array.dtype.char == "g":
         with np.errstate(all="ignore"):
             doubles = array.astype(float)
@@ -103,12 +105,33 @@ cdef Chunk converted_chunk(object array):
     return array_chunk(array.astype(object))
 
 
-cdef object record_tuples(object array):
-    """As array.astype(object), which is twice as slow."""
-    if not array.dtype.names:
-        return array.astype(object)
-    fields = [array[name].tolist() for name in array.dtype.names]
-    return np.fromiter(zip(*fields), object, len(array))
+cdef Chunk record_chunk(object array):
+    """Records are tuples of their fields. The unusual ones are read as objects."""
+    cdef Chunk field, chunk = Chunk()
+    cdef Column* column = &chunk.column
+    cdef Column* fields
+    cdef size_t widest
+    column.layout, column.length, column.field_count = RECORDS, len(array), len(array.dtype.names)
+    described = np.empty(column.field_count * sizeof(Column), np.uint8)
+    column.fields = fields = <Column*>cnp.PyArray_DATA(described)
+    chunk.owner = [described]
+    for place, name in enumerate(array.dtype.names):
+        values = array[name]
+        if values.ndim > 1 or values.dtype.names is not None or values.dtype.kind not in "biufSUV":
+            break
+        if values.dtype.kind == "f" and np.isnan(values).any():
+            break
+        field = converted_chunk(values)
+        if holds_objects(&field.column):
+            break
+        chunk.owner.append(field)
+        fields[<size_t>place] = field.column
+        widest = MAX_FLOAT_BYTES if field.column.layout == FLOATING else 9  # or an integer
+        column.item_size += ITEM_HEADER + max(field.column.item_size, widest) + 1
+    else:
+        if 0 < column.item_size <= MAX_TUPLE_BYTES:
+            return chunk
+    return array_chunk(np.fromiter(array, object, len(array)))
 
 
 def piece_length(dtype):
@@ -153,7 +176,7 @@ def array_chunks(array):
 def is_flat(Chunk chunk not None):
     """Whether the chunk can serve as a dictionary."""
     cdef const Column* column = &chunk.column
-    return not holds_objects(column) and column.dictionary == NULL and column.tick == 0
+    return column.layout < RECORDS and column.dictionary == NULL and column.tick == 0
 
 
 def as_text(Chunk chunk not None):

@@ -23,6 +23,7 @@ cdef enum Layout:
     SPANS  # countmin_span
     NUMPY_STRINGS  # StringDType, whose descriptor is `text`
     NULLS
+    RECORDS  # tuples of `fields`, each of at most item_size bytes with its forms
     # Python objects, which need the GIL
     OBJECTS  # pointers, among which missing values are skipped
     SEQUENCE  # `data` is a list or a tuple
@@ -41,6 +42,8 @@ cdef struct Column:
     Py_ssize_t length  # how many are left
     Bitmap present[2]  # the column's own, and that of a struct around it
     const Column* dictionary  # if set, the items are positions in it
+    const Column* fields
+    size_t field_count
     const char* text
     const char* floor  # if set, memory is readable from here up to any string
     const char* const* buffers

@@ -1,18 +1,20 @@
 """Hashes a column's keys into a block, without the GIL."""
 
 from libc.math cimport isnan
-from libc.stdint cimport uint8_t
+from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memchr, memcpy, memset
 
 from countmin cimport COUNTMIN_BAD_INPUT, COUNTMIN_NO_MEMORY, COUNTMIN_OK, countmin_span
-from countmin._block cimport block_claim, finish_hashes, missing_flags, put_state
+from countmin._block cimport (
+    ARENA_BYTES, block_claim, block_free, block_new, finish_hashes, missing_flags, put_state,
+)
 from countmin._columns cimport (
-    CODE_POINTS, FLOATING, NULLS, NUMPY_STRINGS, UNSIGNED, as_double, column_skip, has_bitmap,
-    holds_numbers, mark_missing, read_words,
+    CODE_POINTS, FLOATING, NULLS, NUMPY_STRINGS, RECORDS, UNSIGNED, as_double, column_skip,
+    has_bitmap, holds_numbers, mark_missing, read_words,
 )
 from countmin._keys cimport (
-    BYTES_KEY, MAX_FLOAT_BYTES, Form, Key, key_of_bytes, key_of_float, key_of_huge_float,
-    key_of_integer, key_state,
+    AS_TUPLE, BYTES_KEY, ITEM_HEADER, MAX_FLOAT_BYTES, TUPLE_KEY, Form, Key, key_of_bytes,
+    key_of_float, key_of_huge_float, key_of_integer, key_state, write_item,
 )
 from countmin._strings cimport find_strings
 from countmin.cmsketch_core cimport BLOCK
@@ -84,6 +86,50 @@ cdef inline void hash_strings(Block* block, Key* keys, Form form, size_t lowest)
             keys[i] = key
 
 
+cdef bint append_field(Column field, Block* items, uint8_t* rows, size_t row_bytes,
+                       uint64_t* sizes) noexcept nogil:
+    """Append each of the field's keys to its row. False means out of memory."""
+    cdef size_t i
+    while field.length:
+        if read_keys(&field, field.length, items):
+            return False
+        for i in range(items.size):
+            write_item(rows + sizes[0], &items.keys[i])
+            sizes[0] += ITEM_HEADER + items.keys[i].size
+            rows += row_bytes
+            sizes += 1
+        column_skip(&field, items.size)
+    return True
+
+
+cdef void hash_records(Column column, Block* block) noexcept nogil:
+    """This leaves the block empty if memory runs out."""
+    cdef size_t i, place, row_bytes = column.item_size + 16
+    cdef size_t n = min(block.size, max(<size_t>ARENA_BYTES // row_bytes, <size_t>1))
+    cdef uint8_t* rows = block_claim(block, n * row_bytes)
+    cdef Block* items = block_new(block.table, True)
+    cdef uint64_t* sizes = block.positions
+    cdef Column field
+    cdef Key key
+    memset(sizes, 0, 8 * n)
+    for place in range(column.field_count):
+        field = column.fields[place]
+        field.start, field.length = column.start, n
+        if not (rows and items and append_field(field, items, rows, row_bytes, sizes)):
+            n = 0
+    block_free(items)
+    block.size = n
+    for i in range(n):
+        key_of_bytes(&key, rows, sizes[i], True, TUPLE_KEY, AS_TUPLE)
+        put_state(block, i, key_state(&key, block.table.hashing.murmur_seed))
+        if block.keys:
+            for place in range(column.field_count):
+                rows[key.size + place] = column.fields[place].form
+            key.item_forms = <uint32_t>column.field_count
+            block.keys[i] = key
+        rows += row_bytes
+
+
 cdef bint read_positions(const Column* column, Block* block) noexcept nogil:
     cdef const uint64_t* words = read_words(column[0], NULL, block.size, block.words)
     cdef uint64_t limit = column.dictionary.length, faults = 0
@@ -145,6 +191,9 @@ cdef countmin_status read_keys(const Column* column, size_t n, Block* block) noe
             hash_floats(block, block.keys, words)
         else:
             hash_floats(block, NULL, words)
+        finish_hashes(block)
+    elif column.layout == RECORDS:
+        hash_records(column[0], block)
         finish_hashes(block)
     elif find_strings(column[0], picks, block):
         lowest = <size_t>column.floor + 8 if column.floor else <size_t>-1

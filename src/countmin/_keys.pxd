@@ -27,6 +27,8 @@ cdef enum Form:
 
 cdef enum:
     MAX_FLOAT_BYTES = 136  # a float that is a whole number is encoded as that integer
+    ITEM_HEADER = 5  # a tuple item's kind and size
+    MAX_TUPLE_BYTES = 1 << 24
 
 cdef struct Key:
     uint64_t hash
@@ -95,6 +97,17 @@ cdef inline void write_key(uint8_t* out, const Key* key) noexcept nogil:
         done += 16
     memcpy(out + done, &key.tail.first, 8)
     memcpy(out + done + 8, &key.tail.second, 8)
+
+
+cdef inline void write_item_header(uint8_t* out, uint8_t kind, uint32_t size) noexcept nogil:
+    out[0] = kind
+    memcpy(out + 1, &size, 4)
+
+
+cdef inline void write_item(uint8_t* out, const Key* key) noexcept nogil:
+    """write_key, for an item of a tuple."""
+    write_item_header(out, key.kind, <uint32_t>key.size)
+    write_key(out + <size_t>ITEM_HEADER, key)
 
 
 # Hashing

@@ -8,12 +8,12 @@ from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND
 from libc.math cimport isnan
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint16_t
-from libc.string cimport memcpy
 
 from countmin._buffer cimport buffer_fits, buffer_grow, copy_bytes
 from countmin._keys cimport (
-    AS_FLOAT, AS_TUPLE, FLOAT_KEY, INTEGER_KEY, MAX_FLOAT_BYTES, TUPLE_KEY,
-    key_of_huge_float, write_digits, write_key, write_utf8,
+    AS_FLOAT, AS_TUPLE, FLOAT_KEY, INTEGER_KEY, ITEM_HEADER, MAX_FLOAT_BYTES, MAX_TUPLE_BYTES,
+    TUPLE_KEY, key_of_huge_float, write_digits, write_item, write_item_header, write_key,
+    write_utf8,
 )
 
 import sys
@@ -35,11 +35,9 @@ cdef extern from "numpy/arrayscalars.h":
 cnp.import_array()
 
 cdef enum:
-    ITEM_HEADER = 5  # a tuple item's kind and size
     MAX_NESTING = 32
-    MAX_TUPLE_BYTES = 1 << 24
 
-cdef object numpy_integer = np.integer, numpy_floating = np.floating, numpy_bool = np.bool_
+cdef object numpy_integer = np.integer, numpy_floating = np.floating
 cdef object numpy_void = np.void, numpy_longdouble = np.longdouble
 cdef object numpy_datetime = np.datetime64, numpy_timedelta = np.timedelta64
 
@@ -144,11 +142,6 @@ cdef int append_long_double(Writer* writer, object value, Written* written) exce
     return 0
 
 
-cdef inline void write_item_header(uint8_t* out, uint8_t kind, uint32_t size) noexcept:
-    out[0] = kind
-    memcpy(out + 1, &size, 4)
-
-
 cdef inline int note_form(Writer* writer, uint8_t form) except -1:
     if writer.keeps_forms:
         reserve(&writer.forms, 1)[0] = form
@@ -184,8 +177,7 @@ cdef int append_tuple(Writer* writer, object items, int nesting, Written* writte
         if likely(read_plain_key(<object>item, &key)):
             room = reserve(&writer.bytes, ITEM_HEADER + key.size + 16)
             writer.bytes.size += ITEM_HEADER + key.size
-            write_item_header(room, key.kind, <uint32_t>key.size)
-            write_key(room + <size_t>ITEM_HEADER, &key)
+            write_item(room, &key)
             note_form(writer, key.form)
         else:
             append_item(writer, <object>item, nesting + 1, written)
@@ -241,8 +233,8 @@ cdef object as_builtin(object item):
         return float(item)
     elif PyByteArray_Check(item) or isinstance(item, memoryview):
         return memoryview(item).tobytes()
-    elif isinstance(item, (numpy_bool, numpy_void)):
-        return item.item()
+    elif is_a(item, numpy_void):  # item() would turn a field of nanoseconds into an int
+        return item.item() if item.dtype.names is None else tuple(item)
     pandas, masked = sys.modules.get("pandas"), sys.modules.get("numpy.ma")
     if (pandas is not None and (item is pandas.NA or item is pandas.NaT)) or (
         masked is not None and item is masked.masked

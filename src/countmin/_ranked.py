@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -75,7 +76,7 @@ class Ranked(TrackingEngine, Sketch):
         """
         ratio = proportion("share", share)
         total, cutoff, candidates = self._listing(None)
-        least = ratio * total
+        least = math.ceil(ratio * total)
         if cutoff and cutoff >= least:
             raise ValueError(
                 f"a key that is not tracked may have a share of {cutoff / total:.3g}, so those "
