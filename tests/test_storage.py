@@ -123,6 +123,42 @@ def test_messages_name_the_fault(tmp_path):
         TopK.from_bytes(data)
 
 
+@pytest.mark.parametrize(
+    ("notes", "fault"),
+    [(b"NaN", "nan"), (b"1e999", "inf"), (b"[" * 32 + b"]" * 32, "32 deep"), (b"[" * 10**5, "")],
+    ids=["nan", "infinite", "deep", "very deep"],
+)
+def test_metadata_that_could_not_be_saved_is_not_loaded(notes, fault):
+    filler = b'"%s"' % (b"x" * (len(notes) - 2))
+    data = CountMinSketch(width=1).to_bytes({"a": filler[1:-1].decode()})
+    with pytest.raises(SketchFormatError, match=f"inconsistent.*{fault}"):
+        CountMinSketch.from_bytes(model.sealed(data[:-4].replace(filler, notes)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "form"),
+    [
+        (1, bytes(7), 2),
+        (1, bytes(9), 2),
+        (1, struct.pack("<q", 2), 3),
+        (1, struct.pack("<q", 2**53 + 1), 4),
+        (2, struct.pack("<d", 7.0), 4),
+        (2, struct.pack("<d", float("nan")), 4),
+        (2, struct.pack("<Iq", 1, 3), 4),
+        (2, struct.pack("<Iq", 9, 2**60), 4),
+        (2, struct.pack("<Iq", 0, 2**60 + 1), 4),
+        (2, struct.pack("<Iq", 2**32 - 1, 1), 4),
+    ],
+)
+def test_a_candidate_in_another_encoding_is_refused(kind, key, form):
+    """No add or query would ever find it, so the key that it stands for would be undercounted."""
+    data = TopK(1, [b"k" * len(key)], width=1).to_bytes()
+    start = data.index(b"k" * len(key))
+    body = data[: start - 13] + bytes([kind]) + data[start - 12 : start] + key + bytes([form])
+    with pytest.raises(SketchFormatError, match="key"):
+        TopK.from_bytes(model.sealed(body))
+
+
 def test_loading_allocates_in_proportion_to_the_data():
     honest = WindowedSketch(buckets=1, width=50_000, clock=None).to_bytes()
     tracemalloc.start()

@@ -1,5 +1,6 @@
-"""Key bytes back to Python objects: the inverse of _keys.pyx."""
+"""Key bytes back to Python objects: the inverse of _objects.pyx."""
 
+import math
 import struct
 from collections.abc import Iterator
 from enum import IntEnum
@@ -22,8 +23,11 @@ class Form(IntEnum):
     TUPLE = 5
 
 
+NUMBER_TYPES: dict[int | None, type] = {Form.INT: int, Form.BOOL: bool, Form.FLOAT: float}
+
+
 def decode_key(kind: int, data: bytes, forms: bytes) -> Any:
-    """Raises ValueError, struct.error or OverflowError if these spell no key."""
+    """Raises ValueError, struct.error or OverflowError unless these are a key's one encoding."""
     unread = iter(forms)
     key = _decode(kind, data, unread, 0)
     if next(unread, None) is not None:
@@ -40,14 +44,12 @@ def _decode(kind: int, data: bytes, forms: Iterator[int], nesting: int) -> Any:
             return data
     if kind == BYTES_KEY and form == Form.BYTES:
         return data
-    if kind == INTEGER_KEY and len(data) >= 8 and form in (Form.INT, Form.BOOL, Form.FLOAT):
-        number = int.from_bytes(data, "little", signed=True)
-        return number if form == Form.INT else bool(number) if form == Form.BOOL else float(number)
+    if kind == INTEGER_KEY and form in NUMBER_TYPES:
+        number = _integer(data)
+        if NUMBER_TYPES[form](number) == number:
+            return NUMBER_TYPES[form](number)
     if kind == FLOAT_KEY and form == Form.FLOAT:
-        if len(data) < 12:
-            return struct.unpack("<d", data)[0]
-        numerator = int.from_bytes(data[4:], "little", signed=True)
-        return np.ldexp(np.longdouble(numerator), -int.from_bytes(data[:4], "little"))
+        return _double(data) if len(data) == 8 else _wide_float(data)
     if kind == TUPLE_KEY and form == Form.TUPLE and nesting < MAX_TUPLE_NESTING:
         items, end = [], 0
         while end < len(data):
@@ -57,3 +59,27 @@ def _decode(kind: int, data: bytes, forms: Iterator[int], nesting: int) -> Any:
         if end == len(data):
             return tuple(items)
     raise ValueError("a key's kind, type and bytes disagree")
+
+
+def _integer(data: bytes) -> int:
+    number = int.from_bytes(data, "little", signed=True)
+    if len(data) != max(8, max(number, ~number).bit_length() // 8 + 1):
+        raise ValueError("an integer key is not in the fewest bytes")
+    return number
+
+
+def _double(data: bytes) -> float:
+    value: float = struct.unpack("<d", data)[0]
+    if math.isnan(value) or value.is_integer():
+        raise ValueError("a float key is NaN or a whole number")
+    return value
+
+
+def _wide_float(data: bytes) -> Any:
+    """One that binary128 holds and binary64 does not."""
+    exponent, numerator = int.from_bytes(data[:4], "little"), _integer(data[4:])
+    bits = numerator.bit_length()
+    fits_double = bits <= 53 and exponent <= 1074
+    if fits_double or not (numerator % 2 and bits <= 113 and 0 < exponent <= 16494):
+        raise ValueError("a wide float key is not in its lowest terms, or is out of range")
+    return np.ldexp(np.longdouble(numerator), -exponent)

@@ -1,6 +1,7 @@
 """The stored form, as docs/format.md specifies it. This knows records and bytes, not sketches."""
 
 import json
+import math
 import struct
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -115,7 +116,7 @@ def _encode_metadata(metadata: Mapping[str, Any] | None) -> bytes:
         raise TypeError(f"metadata must be a dict, not {type(metadata).__name__}")
     if not metadata:
         return b""
-    notes = json.dumps(_as_json(metadata, 1), separators=(",", ":"), allow_nan=False).encode()
+    notes = json.dumps(_as_json(metadata, 1), separators=(",", ":")).encode()
     if len(notes) > METADATA_BYTES_LIMIT:
         raise ValueError(f"metadata takes {len(notes)} bytes as JSON, and the limit is 1 MiB")
     return notes
@@ -125,6 +126,8 @@ def _as_json(value: Any, nesting: int) -> Any:
     """Refuses what JSON would silently change, since a resume point must come back as it went."""
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"metadata cannot hold {value}, since JSON cannot")
     if value is None or isinstance(value, str | int | float):
         return value
     if nesting > METADATA_NESTING_LIMIT:
@@ -174,6 +177,7 @@ def decode(data: Bytes) -> tuple[Stored, dict[str, Any]]:
         _require(len(reader.rest) == metadata_size <= METADATA_BYTES_LIMIT, "its parts' sizes")
         metadata = json.loads(str(reader.rest, "utf-8")) if metadata_size else {}
         _require(isinstance(metadata, dict), "its metadata")
+        metadata = _as_json(metadata, 1)  # so that what is loaded can be saved
     except (ValueError, OverflowError, RecursionError, struct.error) as error:
         raise inconsistent(error) from None
     return stored, metadata
