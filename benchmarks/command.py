@@ -10,7 +10,12 @@ from functools import partial
 from pathlib import Path
 
 import inputs
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 from timing import Report
+
+from countmin import TopK
 
 LINES = 20_000_000
 PYTHON = shlex.quote(sys.executable)
@@ -56,6 +61,38 @@ def peak_megabytes(command):
     report += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     output = shell(f"{PYTHON} -c {shlex.quote(report)} {shlex.quote(command)}").stdout
     return int(output.split()[-1]) / 1000
+
+
+def rows(grid, length=3_000_000):
+    """For the wide benchmark, beside a script that gives the same keys to a Counter."""
+    if not grid.wants("countmin top", ""):
+        return
+    urls = inputs.urls(length)
+    table = pa.table({"n": range(length), "url": urls})
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "urls").write_text("\n".join(urls))
+        Path(folder, "log").write_text("".join(f"::1 - - GET {url} 200 5\n" for url in urls))
+        Path(folder, "t.jsonl").write_text("".join(f'{{"n":1,"url":"{url}"}}\n' for url in urls))
+        pyarrow.csv.write_csv(table, Path(folder, "t.csv"))
+        pyarrow.parquet.write_table(table, Path(folder, "t.parquet"))
+        for subject, name, options, module, keys in [
+            ("lines", "urls", "", "sys", "file"),
+            ("`--field`", "log", "--field 5", "sys", "line.split()[4] for line in file"),
+            ("CSV", "t.csv", "--column url", "csv", "row[1] for row in csv.reader(file)"),
+            ("JSON Lines", "t.jsonl", "--column url", "json",
+             "json.loads(line)['url'] for line in file"),
+            ("Parquet", "t.parquet", "--column url", "pyarrow.parquet as pq",
+             "pq.read_table(file.name, columns=['url'])[0].to_pylist()"),
+        ]:  # fmt: skip
+            path = str(Path(folder, name))
+            script = f"import collections, {module}; file = open({path!r}); "
+            script += f"collections.Counter({keys}).most_common(10)"
+            top = job(f"{TOP} {shlex.quote(path)} {options}")
+            grid.row(
+                "countmin top", f"3M URLs, {subject}", length,
+                lambda sketch, top=top: top if isinstance(sketch, TopK) else None,
+                job(f"{PYTHON} -c {shlex.quote(script)}"),
+            )  # fmt: skip
 
 
 def main():

@@ -1,14 +1,25 @@
-"""Times the C API and Numba beside the same work from Python."""
+"""The wide benchmark's rows for C, Cython and Numba."""
 
+import importlib
+import re
+import shutil
+import subprocess
+import sys
 import tempfile
+from collections import Counter
 from functools import partial
+from pathlib import Path
 
 import inputs
 import numba
+import numpy as np
 import pyximport
-from timing import Report, best_times, each
+import rivals
 
 import countmin.numba
+
+EXAMPLES = Path(__file__).parent.parent / "examples/embedding"
+LENGTH = 1_000_000
 
 
 @numba.njit(nogil=True)
@@ -25,33 +36,42 @@ def add_each_locked(sketch, keys):
     locked.unlock()
 
 
-def main(build_folder):
-    pyximport.install(build_dir=build_folder, setup_args={"include_dirs": [countmin.get_include()]})
-    from c_calls import add_all
-
-    sketch, keys = countmin.CountMinSketch(), inputs.integers(3_000_000)
-    report = Report(rounds=15)
-    report.section("Integers into a table of 2719 x 7")
-    batch = partial(add_all, sketch, keys, batched=True)
-    report.compare("a batch from C", 0.95, len(keys), batch, NumPy=partial(sketch.update, keys))
-
-    numbers = keys.tolist()
-    times = best_times(
-        {
-            "Python `add`": each(sketch.add, numbers),
-            "Python, calling a builtin that does nothing": each(callable, numbers),
-            "C": partial(add_all, sketch, keys),
-            "C, locked once": partial(add_all, sketch, keys, lock_once=True),
-            "Numba": partial(add_each, sketch, keys),
-            "Numba, locked once": partial(add_each_locked, sketch, keys),
-        },
-        report.rounds,
-    )
-    print("\n| single adds from | ns/key |\n|---|--:|")
-    for caller, seconds in times.items():
-        print(f"| {caller} | {seconds / len(keys) * 1e9:.1f} |")
+@numba.njit(nogil=True)
+def update(sketch, keys):
+    sketch.update(keys)
 
 
-if __name__ == "__main__":
+def build(folder):
+    """The two examples, and c_calls.pyx."""
+    shutil.copytree(EXAMPLES, folder, dirs_exist_ok=True)
+    command = [sys.executable, "setup.py", "build_ext", "--inplace"]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    sys.path.append(folder)
+    pyximport.install(build_dir=folder, setup_args={"include_dirs": [countmin.get_include()]})
+    return map(importlib.import_module, ("packets", "kmers", "c_calls"))
+
+
+def rows(grid):
+    if not grid.wants("C, Cython, Numba", ""):
+        return
     with tempfile.TemporaryDirectory() as folder:
-        main(folder)
+        packets, kmers, c_calls = build(folder)
+    keys = inputs.zipf_ranks(LENGTH, 100_000)
+    records = np.zeros(LENGTH, "u4,u4,u8")
+    records["f0"], records["f2"] = keys, keys % 1500
+    read = np.random.default_rng(6).choice(list(b"ACGT"), LENGTH).astype("u1").tobytes()
+
+    def row(caller, subject, function, *arguments, counter):
+        grid.row(caller, subject, LENGTH, lambda s: partial(function, s, *arguments), counter)
+
+    exact = rivals.weighted_increments(Counter(), keys.tolist(), records["f2"].tolist())
+    row("C", "batch of weighted packet records", packets.count_sources, records.tobytes(),
+        counter=exact)  # fmt: skip
+    exact = partial(Counter, re.findall(b"(?=(.{11}))", read))
+    row("Cython", "11-mers singly, locked once", kmers.count_kmers, read, 11, counter=exact)
+    exact = partial(Counter, keys.tolist())
+    row("Cython", "int64 singly", c_calls.add_all, keys, counter=exact)
+    row("Cython", "int64 batch", partial(c_calls.add_all, batched=True), keys, counter=exact)
+    row("Numba", "int64 singly", add_each, keys, counter=exact)
+    row("Numba", "int64 singly, locked once", add_each_locked, keys, counter=exact)
+    row("Numba", "int64 batch", update, keys, counter=exact)

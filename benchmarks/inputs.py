@@ -80,12 +80,12 @@ def _scrambled(rank, bits):
     return (rank + 1) * 0x9E3779B97F4A7C15**16 % 2**bits
 
 
-def _text(rank, length, first=ord("a")):
+def _text(rank, length, first=0x61):
     letters = np.random.default_rng(rank).integers(first, first + 26, length, np.uint32)
     return letters.tobytes().decode("utf-32")
 
 
-def _copies(length, first=ord("a")):
+def _copies(length, first=0x61):
     spell = cache(lambda rank: _text(rank, length - rank % (length // 2), first).encode())
     return _made(lambda rank: spell(rank).decode(), 10_000)
 
@@ -112,7 +112,5 @@ KEYS = {
     "NumPy scalars": _made(np.int64),
     "pairs of ints": _made(lambda rank: divmod(rank, 300)),
     "pairs of words": lambda length: list(pairwise(words()[: length + 1])),
-    "5-tuples, shared": _shared(
-        lambda rank: (f"10.0.{rank % 256}.1", "10.9.9.9", rank, 443, "tcp")
-    ),
+    "5-tuples, shared": _shared(lambda rank: (f"10.0.{rank % 256}.1", "::1", rank, 443, "tcp")),
 }

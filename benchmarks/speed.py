@@ -1,44 +1,26 @@
-"""Times each of countmin's paths beside its rivals, in one run, and prints the ratios."""
+"""Times each path that has a target beside its rivals, in one run, and prints the ratios."""
 
 import argparse
 import time
 from collections import Counter
 from functools import partial
 
-import bounter
+import chart
 import datasketches
-import hazy
 import inputs
-import madoka
 import numpy as np
 import pandas as pd
 import polars as pl
 import probstructs
 import pyarrow as pa
 import pyarrow.compute as pc
-import zpds
+from rivals import DEFAULT_SHAPE, Peers, increments, subscripts
 from timing import Report, each
 
 from countmin import CountMinSketch, TopK, WindowedSketch
 from countmin.cmsketch_core import active_kernels
 
-SMALL, LARGE = (2719, 7), (2**20, 5)
-
-
-def each_subscript(table, keys):
-    def job():
-        for key in keys:
-            table[key]
-
-    return job
-
-
-def increments(table, keys):
-    def job():
-        for key in keys:
-            table[key] += 1
-
-    return job
+SMALL, LARGE = DEFAULT_SHAPE, (2**20, 5)
 
 
 class Contest:
@@ -46,15 +28,8 @@ class Contest:
 
     def __init__(self, report, shape, text, numbers):
         self.report, self.shape, self.text, self.numbers = report, shape, text, numbers
-        width, depth = shape
-        self.ours = self.new()
-        self.datasketches = datasketches.count_min_sketch(depth, width)
-        self.hazy = hazy.CountMinSketch(width=width, depth=depth)
-        # bounter needs a power of two. The next one down favours it.
-        self.bounter = bounter.CountMinSketch(width=1 << width.bit_length() - 1, depth=depth)
-        self.zpds = zpds.CountMinSketch.from_shape(width, depth)
-        self.madoka = madoka.CroquisUint64(width, depth, k=0)
-        report.section(f"Table of {width} x {depth}")
+        self.ours, self.peers = self.new(), Peers(*shape)
+        report.section("Table of {} x {}".format(*shape))
 
     def new(self, **options):
         return CountMinSketch(width=self.shape[0], depth=self.shape[1], **options)
@@ -66,94 +41,48 @@ class Contest:
         return {"avx512": self.target(small, large), "avx2": 3}.get(active_kernels(), 2)
 
     def single_keys(self):
-        compare, ours, text = self.report.compare, self.ours, self.text
+        ours, peers, text = self.ours, self.peers, self.text
         numbers = self.numbers[: len(text)].tolist()
-        compare(
-            "`add(str)`",
-            self.target(4, 3),
-            len(text),
-            each(ours.add, text),
-            datasketches=each(self.datasketches.update, text),
-            hazy=each(self.hazy.add, text),
-            bounter=each(self.bounter.increment, text),
-            zpds=each(self.zpds.add, text),
-            madoka=each(self.madoka.inc, text),
-        )
-        compare(
-            "`add(int)`",
-            self.target(3.5, 3),
-            len(numbers),
-            each(ours.add, numbers),
-            datasketches=each(self.datasketches.update, numbers),
-            hazy=each(self.hazy.add, numbers),
-        )
-        compare(
-            "`s[str]`",
-            self.target(3, 2.5),
-            len(text),
-            each_subscript(ours, text),
-            datasketches=each(self.datasketches.get_estimate, text),
-            hazy=each(self.hazy.query, text),
-            bounter=each_subscript(self.bounter, text),
-            zpds=each(self.zpds.estimate, text),
-            madoka=each(self.madoka.get, text),
-        )
-        compare(
-            "`add(str)`, beside `counter[key] += 1`",
-            self.target(3, None),
-            len(text),
-            each(ours.add, text),
-            Counter=lambda: increments(Counter(), text)(),
-        )
-        compare(
-            "conservative `add(str)`",
-            3,
-            len(text),
-            each(self.new(conservative=True, dtype="uint32").add, text),
-            bounter=each(self.bounter.increment, text),
-        )
-
-    def list_updates(self):
-        return {
-            "hazy": self.hazy.update_many,
-            "bounter": self.bounter.update,
-            "zpds": self.zpds.add_many,
-        }
-
-    def batches(self, path, target, items, size, ours, **rivals):
-        parts = [items[start : start + size] for start in range(0, len(items), size)]
-        jobs = {name: each(function, parts) for name, function in rivals.items()}
-        self.report.compare(path, target, len(items), each(ours, parts), **jobs)
+        adds, number_adds = peers.adds(text), peers.adds(numbers)
+        conservative = self.new(conservative=True, dtype="uint32")
+        exact = {"Counter": lambda: increments(Counter(), text)()}
+        for path, target, job, rivals in [
+            ("`add(str)`", self.target(4, 3), each(ours.add, text), adds),
+            ("`add(int)`", self.target(3.5, 3), each(ours.add, numbers),
+             {name: number_adds[name] for name in ("DataSketches", "hazy")}),
+            ("`s[str]`", self.target(3, 2.5), subscripts(ours, text), peers.queries(text)),
+            ("`add(str)`, beside `counter[key] += 1`", self.target(3, None), each(ours.add, text),
+             exact),
+            ("conservative `add(str)`", 3, each(conservative.add, text),
+             {"bounter": adds["bounter"]}),
+        ]:  # fmt: skip
+            self.report.compare(path, target, len(text), job, **rivals)
 
     def lists(self):
-        ours, text = self.ours, self.text
-        whole = partial(self.batches, items=text, size=len(text))
-        queries = {"hazy": self.hazy.query_many, "zpds": self.zpds.estimate_many}
+        ours, peers, text = self.ours, self.peers, self.text
+        update, adds = partial(ours.update, text), peers.batch_adds([text])
         conservative = self.new(conservative=True, dtype="uint32")
-        whole("`update(list)`", self.target(10, 6), ours=ours.update, **self.list_updates())
-        whole("`update(list)`, beside `Counter(list)`", self.target(5, None), ours=ours.update,
-              Counter=Counter)  # fmt: skip
-        whole("conservative `update(list)`", 5, ours=conservative.update,
-              bounter=self.bounter.update)  # fmt: skip
-        whole("`estimate_many(list)`", self.target(8, 5), ours=ours.estimate_many, **queries)
-        for size in (10, 1000):
-            path = f"`update(list)`, {size} keys at a time"
-            self.batches(path, 2, text[:500_000], size, ours.update, **self.list_updates())
+        for path, target, job, rivals in [
+            ("`update(list)`", self.target(10, 6), update, adds),
+            ("`update(list)`, beside `Counter(list)`", self.target(5, None), update,
+             {"Counter": partial(Counter, text)}),
+            ("conservative `update(list)`", 5, partial(conservative.update, text),
+             {"bounter": adds["bounter"]}),
+            ("`estimate_many(list)`", self.target(8, 5), partial(ours.estimate_many, text),
+             peers.batch_queries([text])),
+        ]:  # fmt: skip
+            self.report.compare(path, target, len(text), job, **rivals)
 
     def arrays(self):
-        ours, numbers = self.ours, self.numbers
-        update = partial(self.batches, ours=ours.update, zpds=self.zpds.add_many)
-        update("`update(int64 array)`", self.array_target(5, 4), numbers, len(numbers))
-        self.batches(
-            "`estimate_many(int64 array)`",
-            self.array_target(4, 3),
-            numbers,
-            len(numbers),
-            ours.estimate_many,
-            zpds=self.zpds.estimate_many,
-        )
-        for size in (10, 1000):
-            update(f"`update(int64 array)`, {size} keys at a time", 2, numbers[:500_000], size)
+        ours, zpds, numbers = self.ours, self.peers.zpds, self.numbers
+        for name, target, own, theirs in [
+            ("update", self.array_target(5, 4), ours.update, zpds.add_many),
+            ("estimate_many", self.array_target(4, 3), ours.estimate_many, zpds.estimate_many),
+        ]:
+            self.report.compare(
+                f"`{name}(int64 array)`", target, len(numbers), partial(own, numbers),
+                zpds=partial(theirs, numbers),
+            )  # fmt: skip
         self.report.compare(
             "`update(int64 array, threads=2)`",
             self.target(1.7, 1.5),
@@ -175,9 +104,8 @@ class Contest:
     def whole_tables(self):
         self.report.section("Whole tables of {} x {}".format(*self.shape), "us")
         repeats = self.target(200, 3)
-        width, depth = self.shape
-        ours, theirs = self.new(), datasketches.count_min_sketch(depth, width)
-        checked = hazy.CountMinSketch(width=width, depth=depth)
+        peers = Peers(*self.shape)
+        ours, theirs, checked = self.new(), peers.datasketches, peers.hazy
         ours.update(self.text)
         checked.update_many(self.text)
         each(theirs.update, self.text)()
@@ -186,9 +114,7 @@ class Contest:
             1,
             repeats,
             each(self.new().merge, [ours] * repeats),
-            datasketches=each(
-                datasketches.count_min_sketch(depth, width).merge, [theirs] * repeats
-            ),
+            DataSketches=each(Peers(*self.shape).datasketches.merge, [theirs] * repeats),
         )
 
         def round_trip(sketch):
@@ -203,8 +129,8 @@ class Contest:
         )
 
 
-def hot_keys(report, text):
-    report.section("TopK(100)")
+def hot_keys(report, name, text):
+    report.section(f"TopK(100) of {name}")
 
     def one_by_one():
         each(datasketches.frequent_strings_sketch(12).update, text)()
@@ -212,9 +138,9 @@ def hot_keys(report, text):
     def ours_one_by_one():
         each(TopK(100).add, text)()
 
-    report.compare("TopK `add`", 2.5, len(text), ours_one_by_one, datasketches=one_by_one)
+    report.compare("TopK `add`", 2.5, len(text), ours_one_by_one, DataSketches=one_by_one)
     report.compare(
-        "TopK `update(list)`", 5, len(text), partial(TopK, 100, text), datasketches=one_by_one
+        "TopK `update(list)`", 5, len(text), partial(TopK, 100, text), DataSketches=one_by_one
     )
 
 
@@ -257,6 +183,7 @@ def main():
     parser.add_argument("--keys", type=int, default=3_000_000, help="how many string keys")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", default="", metavar="REGEX", help="the paths to time")
+    parser.add_argument("--chart", action="store_true", help="draw the README's chart again")
     options = parser.parse_args()
     text, numbers = inputs.TEXTS[options.text](options.keys), inputs.integers(10_000_000)
     report = Report(options.rounds, options.only)
@@ -267,8 +194,12 @@ def main():
         contest.arrays()
         contest.columns()
         contest.whole_tables()
-    hot_keys(report, text)
+    hot_keys(report, options.text, text)
+    if options.text != "urls":
+        hot_keys(report, "urls", inputs.urls(options.keys))
     windows(report, text, numbers)
+    if options.chart:
+        chart.draw(report.costs)
 
 
 if __name__ == "__main__":

@@ -38,6 +38,7 @@ class Report:
     def __init__(self, rounds, only=""):
         self.rounds = rounds
         self.only = only
+        self.costs = {}  # of the first comparison of each path
         print(machine())
 
     def section(self, title, unit="ns/key"):
@@ -52,6 +53,7 @@ class Report:
             print(self.heading, "|---|--:|---|--:|--:|---|", sep="\n")
             self.heading = None
         times = best_times({None: ours, **rivals}, self.rounds)
+        self.costs.setdefault(path, {name: t / items * self.scale for name, t in times.items()})
         own = times.pop(None)
         rival = min(times, key=times.get)
         ratio = times[rival] / own
@@ -63,7 +65,7 @@ class Report:
 
 
 def figure(value):
-    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def machine():

@@ -161,3 +161,20 @@ def test_numpy_scalars_are_their_values(code):
     values = array.astype(float if code == "g" else code).tolist()
     for wrap in (list, lambda keys: list(zip(keys))):
         assert TopK(3, wrap(array) * 20).to_bytes() == TopK(3, wrap(values) * 20).to_bytes()
+
+
+def test_a_subclass_cannot_send_the_encoder_in_circles():
+    class Void(np.void):
+        def item(self):
+            return self
+
+        tobytes = item
+
+    class Wide(np.longdouble):
+        def as_integer_ratio(self):
+            return self, 1
+
+    third = np.longdouble(1) / 3
+    keys = [np.zeros(1, (Void, 2))[0], Wide(third)]
+    assert list(map(type, keys)) == [Void, Wide]
+    assert CountMinSketch(keys) == CountMinSketch([b"\0\0", third])

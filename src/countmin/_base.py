@@ -109,14 +109,6 @@ class Sketch(Counting):
             if holds_for == rewrites:  # or the noise has expired or decayed since the estimate
                 return max(lower, upper - error), upper
 
-    def _scale(self, factor: float) -> None:
-        ratio = proportion("the decay factor", factor)
-        if ratio.denominator > 2**64 and ratio.denominator.bit_count() > 1:
-            raise ValueError("the decay factor's denominator must be at most 2**64")
-        if ratio < 1:
-            # Rounded up to 128 binary places, it floors every 64-bit count as the ratio would.
-            self._decay(*divmod(min(math.ceil(ratio * 2**128), 2**128 - 1), 2**64))
-
     # Storage
 
     def _shape(self) -> Shape:
@@ -211,3 +203,19 @@ class Sketch(Counting):
             "a sketch cannot tell whether it has seen a key, since unseen keys soon estimate above "
             "0: compare sketch[key] with a threshold, or use a set or a Bloom filter"
         )
+
+
+class Decaying(Sketch):
+    __slots__ = ()
+
+    def decay(self, factor: float) -> None:
+        """Multiply every count by a factor from 0 to 1, rounding down.
+
+        Estimates are never too low for the counts so rounded, but small ones fade faster.
+        """
+        ratio = proportion("the decay factor", factor)
+        if ratio.denominator > 2**64 and ratio.denominator.bit_count() > 1:
+            raise ValueError("the decay factor's denominator must be at most 2**64")
+        if ratio < 1:
+            # Rounded up to 128 binary places, it floors every 64-bit count as the ratio would.
+            self._decay(*divmod(min(math.ceil(ratio * 2**128), 2**128 - 1), 2**64))

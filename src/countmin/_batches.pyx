@@ -230,7 +230,7 @@ cdef bint count_short_list(Engine engine, object keys, object counts) except -1:
         for count in counts:
             if n == SHORT_LIST or not PyLong_CheckExact(count):
                 return False
-            if not read_word(count, &weights[n], &negative) or weights[n] > UINT32_MAX:
+            if not read_word(count, &weights[n], &negative) or negative or weights[n] > UINT32_MAX:
                 return False
             n += 1
         if n != len(keys):

@@ -19,7 +19,7 @@ from libc.stdlib cimport calloc, free, malloc, qsort, realloc
 from libc.string cimport memcmp, memcpy, memset
 
 from countmin._keys cimport key_bytes, key_extent
-from countmin._shims cimport likely, prefetch
+from countmin._shims cimport likely
 from countmin.cmsketch_core cimport (
     BLOCK, load_word, scaled, table_add_and_estimate, table_estimate, table_settle, table_update,
 )

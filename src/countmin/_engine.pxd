@@ -4,7 +4,7 @@ from countmin cimport countmin_status
 from countmin._block cimport Block
 from countmin._keys cimport Key
 from countmin._lock cimport WITH_GIL, Hold, Lock, gil_suffices, lock_enter
-from countmin.cmsketch_core cimport Hashing, Table
+from countmin.cmsketch_core cimport Factor, Hashing, Table
 
 
 cdef enum Species:
@@ -48,6 +48,7 @@ cdef class Engine:
     cdef countmin_status observe(self, int64_t at) noexcept nogil
     cdef bint matches(self, Engine other) noexcept nogil
     cdef countmin_status absorb(self, Engine other) noexcept nogil
+    cdef void scale(self, Factor factor) noexcept nogil
     cdef void reset(self) noexcept nogil
 
 

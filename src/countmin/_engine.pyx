@@ -10,7 +10,7 @@ from countmin._lock cimport hold_begin, hold_end, lock_leave
 from countmin._numbers cimport no_time
 from countmin._shims cimport atomic_add, atomic_take
 from countmin.cmsketch_core cimport (
-    MAX_DEPTH, Factor, Pair, hashing_init, table_add, table_add_and_estimate, table_cells,
+    MAX_DEPTH, Pair, hashing_init, table_add, table_add_and_estimate, table_cells,
     table_clear, table_decay, table_estimate, table_free, table_init, table_inner_product,
     table_merge, table_query, table_room, table_settle, table_update,
 )
@@ -133,6 +133,9 @@ cdef class Engine:
         table_merge(&self.whole, &other.whole)
         return COUNTMIN_OK
 
+    cdef void scale(self, Factor factor) noexcept nogil:
+        table_decay(&self.whole, factor)
+
     cdef void reset(self) noexcept nogil:
         table_clear(&self.whole)
 
@@ -190,7 +193,7 @@ cdef class Engine:
     def _decay(self, uint64_t high, uint64_t low):
         self.check_ready()
         cdef Hold hold = self.hold(self)
-        table_decay(&self.whole, Factor(high, low))
+        self.scale(Factor(high, low))
         hold_end(hold)
 
     def _inner_product(self, other):
@@ -295,7 +298,7 @@ cdef class Engine:
 
     @property
     def saturated(self):
-        """Whether a narrow cell was capped since clear(). If so, the largest counts are too low."""
+        """Whether a narrow cell was capped since clear(). If so, large counts may be too low."""
         cdef bint locked = enter(self)
         table_settle(&self.whole)
         cdef bint saturated = self.whole.saturated

@@ -1,7 +1,7 @@
 """Hashes the objects of a list, a tuple or an object array into a block.
 
-Plain keys are hashed as they come, by one tight loop. The others are put off, then
-written out together, then hashed together: bytes read just after they were written stall the load.
+Plain keys are hashed as they come, by one tight loop. The others are put off, then written out
+together, then hashed together: reading bytes just after writing them would stall the processor.
 """
 
 from cpython.object cimport PyObject

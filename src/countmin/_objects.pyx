@@ -7,7 +7,7 @@ from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject, Py_TYPE
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND
 from libc.math cimport isnan
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint16_t
+from libc.stdint cimport int8_t, int16_t, int32_t, uint16_t
 
 from countmin._buffer cimport buffer_fits, buffer_grow, copy_bytes
 from countmin._keys cimport (
@@ -132,7 +132,7 @@ cdef int append_float(Buffer* out, double value, Written* written) except -1:
 
 cdef int append_long_double(Writer* writer, object value, Written* written) except -1:
     """Encode a finite value that float64 would round."""
-    numerator, denominator = value.as_integer_ratio()
+    numerator, denominator = numpy_longdouble.as_integer_ratio(value)
     cdef uint32_t exponent = denominator.bit_length() - 1
     if exponent:
         append(&writer.bytes, &exponent, 4)
@@ -223,7 +223,10 @@ cdef int append_rare(Writer* writer, object item, int nesting, Written* written)
 
 
 cdef object as_builtin(object item):
-    """The str, bytes, int, float or tuple that is the same key, or None for a missing value."""
+    """The str, bytes, int, float or tuple that is the same key, or None for a missing value.
+
+    Whatever a subclass overrides, this gives one of those, so the caller's recursion ends.
+    """
     if is_a(item, numpy_timedelta) or is_a(item, numpy_datetime):  # the first is an "integer"
         if np.isnat(item):
             return None
@@ -234,7 +237,7 @@ cdef object as_builtin(object item):
     elif PyByteArray_Check(item) or isinstance(item, memoryview):
         return memoryview(item).tobytes()
     elif is_a(item, numpy_void):  # item() would turn a field of nanoseconds into an int
-        return item.item() if item.dtype.names is None else tuple(item)
+        return numpy_void.tobytes(item) if item.dtype.names is None else tuple(item)
     pandas, masked = sys.modules.get("pandas"), sys.modules.get("numpy.ma")
     if (pandas is not None and (item is pandas.NA or item is pandas.NaT)) or (
         masked is not None and item is masked.masked

@@ -12,14 +12,11 @@ from countmin._candidates cimport (
 )
 from countmin._engine cimport TOP_K, Engine
 from countmin._keys cimport Key, key_extent
-from countmin._lock cimport Hold, hold_end
 from countmin._numbers cimport as_count, no_time
 from countmin._objects cimport TEXT_ROOM
 from countmin._singles cimport ADD, hash_unlocked, visit
 from countmin._tracking cimport Tracking
-from countmin.cmsketch_core cimport (
-    Factor, Table, table_add, table_decay, table_merge, table_room,
-)
+from countmin.cmsketch_core cimport Factor, Table, table_add, table_merge, table_room
 
 cdef enum:
     BYTES_PER_QUEUED_KEY = 48
@@ -122,12 +119,9 @@ cdef class Ranking(Tracking):
         self.parts[0] = joined
         return COUNTMIN_OK
 
-    def _decay(self, uint64_t high, uint64_t low):
-        self.check_ready()
-        cdef Hold hold = self.hold(self)
-        table_decay(&self.whole, Factor(high, low))
-        candidates_decay(self.parts, Factor(high, low))
-        hold_end(hold)
+    cdef void scale(self, Factor factor) noexcept nogil:
+        Engine.scale(self, factor)
+        candidates_decay(self.parts, factor)
 
     def _restore_candidates(self, stored):
         self.check_ready()

@@ -9,7 +9,6 @@ from countmin._objects cimport (
     Writer, Written, key_of_written, read_ascii, read_bytes, read_number, read_plain_key,
     read_short_text, write_object,
 )
-from countmin._shims cimport likely
 from countmin.cmsketch_core cimport Pair
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from countmin._base import Sketch
+from countmin._base import Decaying
 from countmin._counting import with_own_methods
 from countmin._format import Kind, Stored, StoredTable
 from countmin._sizing import table_shape
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @with_own_methods
-class CountMinSketch(Sketch):
+class CountMinSketch(Decaying):
     """Counts keys in fixed memory, and never undercounts.
 
     An estimate exceeds the truth by more than `epsilon * total()` with a chance of at most `delta`.
@@ -49,13 +49,6 @@ class CountMinSketch(Sketch):
         shape = table_shape(epsilon, delta, width, depth, memory, seed, cell.itemsize)
         self._setup(**shape, dtype=cell, conservative=conservative)
         self.update(keys)
-
-    def decay(self, factor: float) -> None:
-        """Multiply every count by a factor from 0 to 1, rounding down.
-
-        Estimates are never too low for the counts so rounded, but small ones fade faster.
-        """
-        self._scale(factor)
 
     def inner_product(self, other: CountMinSketch) -> int:
         """The sum, over all keys, of the two counts' product: maybe too high, never too low."""

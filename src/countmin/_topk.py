@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from countmin._base import Decaying
 from countmin._counting import with_own_methods
 from countmin._format import Kind, Stored, StoredTable
 from countmin._ranked import Ranked, default_shape, tracking_for
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @with_own_methods
-class TopK(Ranking, Ranked):
+class TopK(Ranking, Ranked, Decaying):
     """A sketch that also names its `k` hottest keys, with hard bounds on their counts.
 
     Estimates may be too high and are never too low. A key can be missed only if its count is at
@@ -51,13 +52,6 @@ class TopK(Ranking, Ranked):
     def k(self) -> int:
         """How many keys most_common() and ranking() give by default. They may give fewer."""
         return self._k
-
-    def decay(self, factor: float) -> None:
-        """Multiply every count by a factor from 0 to 1, rounding down.
-
-        Estimates are never too low for the counts so rounded, but small ones fade faster.
-        """
-        self._scale(factor)
 
     def _options(self) -> dict[str, Any]:
         return self._tracking()._asdict()
