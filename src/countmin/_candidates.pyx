@@ -250,14 +250,18 @@ cdef inline uint64_t hopeless(const Candidates* top) noexcept nogil:
     return min(top.cutoff, top.heap[0].estimate) if top.size == top.capacity else 0
 
 
-cdef inline uint64_t observe(Candidates* top, const Key* key, uint64_t count,
-                             uint64_t in_table) noexcept nogil:
+cdef inline uint64_t credit(Candidate* entry, uint64_t count) noexcept nogil:
+    entry.estimate += count
+    entry.lower += count
+    return entry.estimate
+
+
+cdef uint64_t observe(Candidates* top, const Key* key, uint64_t count,
+                      uint64_t in_table) noexcept nogil:
     """Note an add that the table has had, and return the key's estimate."""
     cdef Candidate* entry = find(top, key)
     if likely(entry != NULL):
-        entry.estimate += count
-        entry.lower += count
-        return entry.estimate
+        return credit(entry, count)
     cdef uint64_t upper = min(in_table, top.cutoff + count)
     if count:
         challenge(top, key, count, upper)
@@ -274,13 +278,19 @@ cdef void candidates_observe(Candidates* top, const Key* keys, const uint64_t* c
     """Note up to BLOCK adds that the table has had. Its estimates become the keys' own."""
     cdef uint32_t[BLOCK] hopeful
     cdef uint64_t threshold = hopeless(top)  # it only rises
-    cdef size_t i, j, kept = 0
+    cdef uint64_t count
+    cdef size_t i, j, held, kept = 0
     for i in range(n):  # without a branch, which would be a coin toss on real text
         hopeful[kept] = <uint32_t>i
         kept += estimates[i] > threshold
     for j in range(kept):
         i = hopeful[j]
-        estimates[i] = observe(top, &keys[i], counts[i] if counts else 1, estimates[i])
+        count = counts[i] if counts else 1
+        held = top.slots[keys[i].hash & top.slot_mask]
+        if likely(held and same_key(&top.entries[held - 1].key, &keys[i])):
+            estimates[i] = credit(&top.entries[held - 1], count)
+        else:
+            estimates[i] = observe(top, &keys[i], count, estimates[i])
 
 
 cdef void candidates_update(Candidates* top, Block* block, size_t start, size_t n) noexcept nogil:

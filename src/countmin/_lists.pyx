@@ -24,7 +24,7 @@ from countmin.cmsketch_core cimport BLOCK, Pair
 
 cdef enum:
     LOOKAHEAD = 24  # objects
-    KEPT_KEYS = 256  # at a time, so that their bytes are still in cache when they are compared
+    KEPT_KEYS = 512  # at a time, so that their bytes are still in cache when they are compared
     MOST_PUT_OFF = 256
     MOST_WRITTEN_BYTES = 1 << 14
 
@@ -66,7 +66,7 @@ cdef inline bint keep(Block* block, size_t i, Key* key, bint in_place) noexcept:
     """Store the key. False if there is no room for a copy of its bytes."""
     cdef size_t extent = key_extent(key)
     cdef uint8_t* copy
-    if extent and not in_place:
+    if not in_place and extent:
         copy = block_claim(block, extent)
         if not copy:
             return False
@@ -99,7 +99,7 @@ cdef inline void read_plain_keys(Pointers pointers, Block* block, Keeping keepin
             item != NULL
             and read_quickly(<object>item, seed, memo, room, &key, &state)
             and (keeping == HASHES_ONLY or keep(
-                block, i - 1, &key, keeping == BORROWED and key.data != &room[8]))
+                block, i - 1, &key, keeping == BORROWED and likely(key.data != &room[8])))
         ):
             put_state(block, i - 1, state)
         else:
@@ -110,8 +110,6 @@ cdef inline void read_plain_keys(Pointers pointers, Block* block, Keeping keepin
     block.size = i
 
 
-# A function for each case, so that its loop has all the registers to itself.
-
 cdef void read_hashes(Pointers pointers, Block* block, Memo* memo, PutOff* put_off) noexcept:
     read_plain_keys(pointers, block, HASHES_ONLY, memo, put_off)
 
@@ -120,8 +118,13 @@ cdef void read_copies(Pointers pointers, Block* block, Memo* _memo, PutOff* put_
     read_plain_keys(pointers, block, COPIES, NULL, put_off)
 
 
-cdef void read_borrowed(Pointers pointers, Block* block, PutOff* put_off) noexcept:
+cdef void read_borrowed(Pointers pointers, Block* block, Memo* _memo, PutOff* put_off) noexcept:
     read_plain_keys(pointers, block, BORROWED, NULL, put_off)
+
+
+# Called through pointers, so that none is inlined and each loop has all the registers to itself.
+ctypedef void (*Loop)(Pointers, Block*, Memo*, PutOff*) noexcept
+cdef Loop[3] LOOPS = [read_hashes, read_copies, read_borrowed]
 
 
 cdef void hash_written(Writer* writer, const Written* written, const size_t* places, size_t n,
@@ -203,14 +206,14 @@ cdef int read_object_keys(const Column* column, Block* block, Memo* memo,
     block.any_missing = False
     put_off.most = 1 if block.keys else MOST_PUT_OFF  # kept keys fill the arena in order
     if block.keys and may_borrow:
-        read_borrowed(find_pointers(column), block, &put_off)
+        LOOPS[<int>BORROWED](find_pointers(column), block, memo, &put_off)
         block.size -= put_off.size  # that key may run code, so it starts the next block
         if block.size:
             return 0
     writer_init(&writer, block.keys != NULL)
     try:
         while True:
-            (read_copies if block.keys else read_hashes)(
+            LOOPS[<int>(COPIES if block.keys else HASHES_ONLY)](
                 find_pointers(column), block, memo, &put_off)
             if not (put_off.size and read_put_off_keys(column, block, &put_off, &writer, memo)):
                 return 0
