@@ -36,6 +36,9 @@ def sanitizers():
     """The suite under AddressSanitizer and UBSan."""
     libraries = ["--group", f"{ROOT}/pyproject.toml:test"]
     python = new_environment("sanitized", sdist(), *libraries, CC="gcc", CFLAGS=SANITIZED)
+    core = next(python.parent.parent.rglob("cmsketch_core*.so")).read_bytes()
+    if b"__asan_report" not in core or b"__ubsan_handle" not in core:
+        sys.exit("the build ignored CFLAGS")
     runtimes = [
         run("gcc", f"-print-file-name={name}", capture=True).strip()
         for name in ("libasan.so", "libstdc++.so")  # the second, for libraries that throw

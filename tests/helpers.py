@@ -13,6 +13,8 @@ from countmin import CountMinSketch, TopK, WindowedSketch
 
 ROOT = Path(__file__).parent.parent
 MAX = 2**64 - 1
+# AddressSanitizer holds freed memory back, so that the size of a process says nothing.
+SANITIZED = "ASAN_OPTIONS" in os.environ
 DTYPES = ["uint8", "uint16", "uint32", "uint64"]
 
 ODD_KEYS = [

@@ -14,7 +14,7 @@ import time
 from collections import Counter
 
 import pytest
-from helpers import filled, python, stream
+from helpers import SANITIZED, filled, python, stream
 
 import countmin
 from countmin import CountMinSketch, HotKey, TopK, WindowedSketch
@@ -309,6 +309,7 @@ def test_a_terminal_gets_progress_and_a_table_that_marks_doubt():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.skipif(SANITIZED, reason="would measure the sanitizer")
 def test_memory_is_the_same_at_ten_times_the_input():
     def peak_kib(rounds):
         with start("top") as process:

@@ -1,15 +1,14 @@
 """Short forms of the runs in enduring.py."""
 
-import os
 import sys
 
 import pytest
 from enduring import CLASSES, many_cycles, many_events, many_threads
+from helpers import SANITIZED
 
 pytestmark = pytest.mark.parametrize("new", CLASSES.values(), ids=CLASSES)
 needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-# A sanitizer holds freed memory back, so there only the counts are checked.
-MOST_GROWTH = float("inf") if "ASAN_OPTIONS" in os.environ else 2 << 20
+MOST_GROWTH = float("inf") if SANITIZED else 2 << 20
 
 
 @needs_proc
