@@ -90,6 +90,10 @@ def _copies(length, first=0x61):
     return _made(lambda rank: spell(rank).decode(), 10_000)
 
 
+def _flow(rank):
+    return f"10.0.{rank % 256}.1", "10.9.9.9", rank, 443, "tcp"
+
+
 KEYS = {
     "2-letter codes, shared": _shared(lambda rank: _text(rank, 2), 50),
     "words": TEXTS["words"],
@@ -112,5 +116,6 @@ KEYS = {
     "NumPy scalars": _made(np.int64),
     "pairs of ints": _made(lambda rank: divmod(rank, 300)),
     "pairs of words": lambda length: list(pairwise(words()[: length + 1])),
-    "5-tuples, shared": _shared(lambda rank: (f"10.0.{rank % 256}.1", "::1", rank, 443, "tcp")),
+    "5-tuples": _made(_flow),
+    "5-tuples, shared": _shared(_flow),
 }

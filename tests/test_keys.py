@@ -43,6 +43,8 @@ def test_distinct_keys_are_counted_apart(new):
         [0.5, np.float32(0.5), np.longdouble(0.5)],
         ["red", b"red", bytearray(b"red"), memoryview(b"r-e-d")[::2], Colour.RED, np.str_("red")],
         [b"red", np.bytes_(b"red"), np.void(b"red")],
+        [b"", bytearray(), memoryview(np.zeros((0, 3)))],
+        [b"\0\2\1\3", memoryview(np.arange(4, dtype="u1").reshape(2, 2).T)],
         ["é😀", "é😀".encode(), np.str_("é😀")],
         [(1, "a"), (1.0, b"a"), Point(True, "a"), np.array([(1, "a")], "i4,U1")[0]],
     ],

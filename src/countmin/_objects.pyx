@@ -1,6 +1,7 @@
 """The Python objects that read_plain_key leaves: those whose bytes must be written out."""
 
 cimport numpy as cnp
+from cpython.buffer cimport PyBUF_FULL_RO, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytearray cimport PyByteArray_Check
 from cpython.number cimport PyNumber_Index
 from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject, Py_TYPE
@@ -23,6 +24,7 @@ import numpy as np
 
 cdef extern from "Python.h":
     int PyUnicode_READY(object text) except -1
+    int PyBuffer_ToContiguous(void* out, Py_buffer* view, Py_ssize_t size, char order) except -1
 
 cdef extern from "numpy/arrayscalars.h":
     ctypedef struct PyByteScalarObject:
@@ -116,6 +118,17 @@ cdef inline int append_long_integer(Buffer* out, object number) except -1:
     cdef Py_ssize_t count = digit_count(number)
     cdef uint8_t* room = reserve(out, 4 * max(count, -count) + 24)
     out.size += write_digits(digits_of(number), count, room)
+    return 0
+
+
+cdef int append_buffer(Buffer* out, object exporter) except -1:
+    cdef Py_buffer view
+    PyObject_GetBuffer(exporter, &view, PyBUF_FULL_RO)
+    try:
+        PyBuffer_ToContiguous(reserve(out, view.len), &view, view.len, b"C")
+        out.size += view.len
+    finally:
+        PyBuffer_Release(&view)
     return 0
 
 
@@ -217,6 +230,9 @@ cdef int append_rare(Writer* writer, object item, int nesting, Written* written)
         written.is_missing = True
         return 0
     writer.conversions += 1
+    if PyByteArray_Check(item) or isinstance(item, memoryview):
+        written.kind, written.form = BYTES_KEY, AS_BYTES
+        return append_buffer(&writer.bytes, item)
     if is_a(item, numpy_longdouble) and item == item and item != float(item):
         return append_long_double(writer, item, written)
     return append_any(writer, as_builtin(item), nesting, written)
@@ -234,8 +250,6 @@ cdef object as_builtin(object item):
         return PyNumber_Index(item)
     elif is_a(item, numpy_floating):
         return float(item)
-    elif PyByteArray_Check(item) or isinstance(item, memoryview):
-        return memoryview(item).tobytes()
     elif is_a(item, numpy_void):  # item() would turn a field of nanoseconds into an int
         return numpy_void.tobytes(item) if item.dtype.names is None else tuple(item)
     pandas, masked = sys.modules.get("pandas"), sys.modules.get("numpy.ma")
