@@ -11,7 +11,7 @@ from countmin import CountMinSketch, _processor, cmsketch_core
 
 @pytest.mark.parametrize("seed", [0, 1, 8, 0x9747B28C, 2**32 - 1])
 def test_murmur3_matches_mmh3(seed):
-    for length in range(65):
+    for length in range(420):
         data = random.Random(length).randbytes(length)
         assert cmsketch_core.murmur3(data, seed) == mmh3.hash64(data, seed, signed=False)[0]
 
