@@ -54,11 +54,12 @@ def test_more_shared_objects_than_are_remembered(container):
     assert CountMinSketch(container(pool * 6), width=997, depth=2).table.tolist() == model.rows
 
 
+@each_class
 @pytest.mark.parametrize("container", [list, iter])
-def test_a_batch_keeps_no_reference_even_when_it_fails(container):
+def test_a_batch_keeps_no_reference_even_when_it_fails(new, container):
     keys = list(map(copy_of, COSTLY))
     before = list(map(sys.getrefcount, keys))
-    for call in (CountMinSketch().update, CountMinSketch().estimate_many):
+    for call in (new().update, new().estimate_many):
         call(container(keys * 500))
         with pytest.raises(TypeError):
             call(container([*keys * 500, object()]))

@@ -170,7 +170,7 @@ cdef class Batch:
         self.reserved = 0
         if self.counts is not None or self.times is not None:
             block = new_block(engine)
-        memo_init(&memo)
+        memo_init(&memo, engine.keeps_keys)
         try:
             for key in self.keys.items:
                 if paired:

@@ -77,7 +77,7 @@ cdef inline bint keep(Block* block, size_t i, Key* key, bint in_place) noexcept:
 
 
 cdef inline void read_plain_keys(Pointers pointers, Block* block, Keeping keeping,
-                                 const Memo* memo, PutOff* put_off) noexcept:
+                                 Memo* memo, PutOff* put_off) noexcept:
     """Extend the block until enough keys are put off."""
     cdef uint64_t seed = block.table.hashing.murmur_seed
     cdef PyObject* item
@@ -114,12 +114,12 @@ cdef void read_hashes(Pointers pointers, Block* block, Memo* memo, PutOff* put_o
     read_plain_keys(pointers, block, HASHES_ONLY, memo, put_off)
 
 
-cdef void read_copies(Pointers pointers, Block* block, Memo* _memo, PutOff* put_off) noexcept:
-    read_plain_keys(pointers, block, COPIES, NULL, put_off)
+cdef void read_copies(Pointers pointers, Block* block, Memo* memo, PutOff* put_off) noexcept:
+    read_plain_keys(pointers, block, COPIES, memo, put_off)
 
 
-cdef void read_borrowed(Pointers pointers, Block* block, Memo* _memo, PutOff* put_off) noexcept:
-    read_plain_keys(pointers, block, BORROWED, NULL, put_off)
+cdef void read_borrowed(Pointers pointers, Block* block, Memo* memo, PutOff* put_off) noexcept:
+    read_plain_keys(pointers, block, BORROWED, memo, put_off)
 
 
 # Called through pointers, so that none is inlined and each loop has all the registers to itself.
@@ -166,8 +166,8 @@ cdef int read_put_off_keys(const Column* column, Block* block, PutOff* put_off, 
             pointer = pointer_at(pointers, i)
             item = <object>pointer if pointer else None
             if block.keys or may_recur(item):
-                if not read_slowly(item, block.table.hashing.murmur_seed, writer,
-                                   NULL if block.keys else memo, &key, &state):
+                if not read_slowly(item, block.table.hashing.murmur_seed, writer, memo, &key,
+                                   &state):
                     skip_missing(item, column, block, i)
                 elif not block.keys or keep(block, i, &key, False):
                     put_state(block, i, state)

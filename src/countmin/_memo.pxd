@@ -1,7 +1,7 @@
 # A batch's memory of costly keys. _memo.pyx says why it has one.
 
 from cpython.object cimport PyObject
-from libc.stdint cimport uint16_t, uint64_t
+from libc.stdint cimport uint8_t, uint16_t, uint64_t
 
 from countmin._shims cimport likely
 from countmin.cmsketch_core cimport Pair
@@ -21,6 +21,7 @@ cdef struct Remembered:
     Pair state
 
 cdef struct Memo:
+    bint states_suffice  # the sketch keeps no keys, so a recalled object need not be written out
     size_t misses
     size_t size
     size_t key_bytes
@@ -28,10 +29,13 @@ cdef struct Memo:
     uint16_t* slots  # open addressing: an entry's index plus 1, or 0
 
 cdef void remember(Memo* memo, object item, size_t size, Pair state) noexcept
+cdef Pair hash_and_remember(Memo* memo, object item, const uint8_t* data, size_t size,
+                            uint64_t seed) noexcept
 cdef void memo_free(Memo* memo) noexcept
 
 
-cdef inline void memo_init(Memo* memo) noexcept:
+cdef inline void memo_init(Memo* memo, bint keeps_keys) noexcept:
+    memo.states_suffice = not keeps_keys
     memo.misses = memo.size = memo.key_bytes = 0
     memo.entries = NULL
 

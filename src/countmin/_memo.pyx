@@ -8,6 +8,8 @@ from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
+from countmin._keys cimport AS_BYTES, BYTES_KEY, Key, key_of_bytes, key_state
+
 cdef enum:
     MOST_OBJECTS = 1 << 14
     MOST_BYTES = 1 << 24  # of keys that a generator would have let go
@@ -29,6 +31,16 @@ cdef void remember(Memo* memo, object item, size_t size, Pair state) noexcept:
         memo.size += 1
         memo.key_bytes += size
         slot_for(memo, <PyObject*>item)[0] = <uint16_t>memo.size
+
+
+cdef Pair hash_and_remember(Memo* memo, object item, const uint8_t* data, size_t size,
+                            uint64_t seed) noexcept:
+    """For a str or bytes that is read in place. Given its Key, callers would keep it in memory."""
+    cdef Key key
+    key_of_bytes(&key, data, size, True, BYTES_KEY, AS_BYTES)
+    cdef Pair state = key_state(&key, seed)
+    remember(memo, item, size, state)
+    return state
 
 
 cdef void memo_free(Memo* memo) noexcept:

@@ -70,7 +70,7 @@ cdef countmin_status work_through_objects(Engine engine, Run* run, Block* block,
     cdef countmin_status status = COUNTMIN_OK
     cdef Memo memo
     container = <object><void*>run.keys.data if run.keys.layout == SEQUENCE else owners
-    memo_init(&memo)
+    memo_init(&memo, engine.keeps_keys)
     try:
         while run.keys.length and not status:
             failure = None

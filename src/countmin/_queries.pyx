@@ -27,7 +27,7 @@ cdef int estimate_items(Engine engine, object items, cnp.ndarray estimates,
                         Py_ssize_t* done) except -1:
     cdef Memo memo
     cdef uint64_t estimate
-    memo_init(&memo)
+    memo_init(&memo, engine.keeps_keys)
     try:
         for key in items:
             catch_up(engine)

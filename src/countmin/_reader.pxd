@@ -1,41 +1,42 @@
-# One Python object to a key and the state of its hash. Given a memo, these may fill in only the
-# state.
+# One Python object to a key and the state of its hash. Given a memo whose `states_suffice`, these
+# may fill in only the state.
 
 from libc.stdint cimport uint8_t, uint64_t
 
 from countmin._keys cimport Key, key_state
-from countmin._memo cimport LONG_KEY, Memo, may_recur, recall, remember
+from countmin._memo cimport LONG_KEY, Memo, hash_and_remember, may_recur, recall, remember
 from countmin._objects cimport (
-    Writer, Written, key_of_written, read_ascii, read_bytes, read_number, read_plain_key,
-    read_short_text, write_object,
+    Writer, Written, key_of_written, read_ascii, read_bytes, read_number, read_short_text,
+    write_object,
 )
+from countmin._shims cimport likely
 from countmin.cmsketch_core cimport Pair
 
 
-cdef inline bint hash_in_place(object item, uint64_t seed, const Memo* memo, const Key* key,
+cdef inline void hash_in_place(object item, uint64_t seed, Memo* memo, const Key* key,
                                Pair* state) noexcept:
-    if key.size >= LONG_KEY and memo and may_recur(item):
-        return recall(memo, item, state)
-    state[0] = key_state(key, seed)
-    return True
+    if likely(key.size < LONG_KEY) or not (memo and may_recur(item)):
+        state[0] = key_state(key, seed)
+    elif not likely(recall(memo, item, state)):
+        state[0] = hash_and_remember(memo, item, key.data, key.size, seed)
 
 
-cdef inline bint read_quickly(object item, uint64_t seed, const Memo* memo, uint8_t* room, Key* key,
+cdef inline bint read_quickly(object item, uint64_t seed, Memo* memo, uint8_t* room, Key* key,
                               Pair* state) noexcept:
     """False if the item is for read_slowly. `room` has TEXT_ROOM bytes."""
     # Each type has a key_state of its own, compiled for what is known of it.
     if read_ascii(item, key):
-        return hash_in_place(item, seed, memo, key, state)
-    if read_number(item, key):
+        hash_in_place(item, seed, memo, key, state)
+    elif read_number(item, key):
         state[0] = key_state(key, seed)
-        return True
-    if read_bytes(item, key):
-        return hash_in_place(item, seed, memo, key, state)
-    if memo and may_recur(item):
+    elif read_bytes(item, key):
+        hash_in_place(item, seed, memo, key, state)
+    elif memo and memo.states_suffice and may_recur(item):
         return recall(memo, item, state)
-    if not read_short_text(item, key, room):
+    elif read_short_text(item, key, room):
+        state[0] = key_state(key, seed)
+    else:
         return False
-    state[0] = key_state(key, seed)
     return True
 
 
@@ -44,16 +45,14 @@ cdef inline int read_slowly(object item, uint64_t seed, Writer* writer, Memo* me
     """False for a missing value. This may run Python code."""
     cdef Written written
     cdef size_t conversions = writer.conversions
-    cdef bint memorable = memo != NULL and may_recur(item)
+    cdef bint memorable = memo != NULL and memo.states_suffice and may_recur(item)
     if memorable and recall(memo, item, state):
         return True
-    if not (memorable and read_plain_key(item, key)):
-        write_object(writer, item, &written)
-        if written.is_missing:
-            return False
-        key_of_written(key, writer, &written)
-        memorable &= writer.conversions == conversions
+    write_object(writer, item, &written)
+    if written.is_missing:
+        return False
+    key_of_written(key, writer, &written)
     state[0] = key_state(key, seed)
-    if memorable:
+    if memorable and writer.conversions == conversions:
         remember(memo, item, key.size, state[0])
     return True

@@ -32,8 +32,6 @@ cdef int visit(Engine engine, object item, Verb verb, uint64_t count, int64_t at
     cdef Key key
     cdef Pair state
     cdef uint8_t[TEXT_ROOM] room
-    if engine.keeps_keys:
-        memo = NULL
     if read_quickly(item, engine.hashing.murmur_seed, memo, room, &key, &state):
         return act(engine, &key, state, verb, count, at, answer)
     cdef Writer writer
