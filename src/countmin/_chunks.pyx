@@ -169,6 +169,8 @@ def array_chunks(array):
         piece = values[start : start + step]
         if mask is None:
             yield converted_chunk(piece)
+        elif mask.dtype.names is None:  # slicing the masked array itself is slow
+            yield masked_chunk(piece, mask[start : start + step])
         else:
             yield masked_chunk(piece, array[start : start + step].recordmask)
 
