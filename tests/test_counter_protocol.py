@@ -67,6 +67,20 @@ def test_any_iterable_of_keys_or_counts(new, length):
 
 
 @each_class
+@pytest.mark.parametrize("length", [5, 2048, 4096, 9000])
+def test_a_set_gives_what_its_list_gives(new, length):
+    keys = {(i, "é") if i % 3 else f"{i:070}" for i in range(length)}
+    sketch = filled(new(), list(keys), range(length))
+    assert filled(new(), keys, range(length)).to_bytes() == sketch.to_bytes()
+    assert sketch.estimate_many(frozenset(keys)).tolist() == [sketch[k] for k in frozenset(keys)]
+    keys.add(None)
+    sketch = new()
+    with pytest.raises(TypeError, match="missing") as failure:
+        sketch.update(keys)
+    assert failure.value.counted == sketch.total() == list(keys).index(None)
+
+
+@each_class
 def test_a_generator_sees_what_it_has_yielded(new):
     sketch, seen = new(), []
 

@@ -182,7 +182,7 @@ cdef class Batch:
                     at = <int64_t>self.times.next_number(block)
                 if self.keys.length < 0:  # a stream's keys may be long in coming
                     catch_up(engine)
-                add_object(engine, key, count, at, &memo)
+                add_object(engine, key, count, at, NULL if paired else &memo)
                 self.counted += 1
                 if not self.counted % BLOCK:
                     PyErr_CheckSignals()

@@ -13,12 +13,15 @@ from countmin._keys cimport (
 )
 from countmin._numbers cimport TICKS, readable_times
 
+from itertools import islice
+
 import numpy as np
 
 cnp.import_array()
 
 # How many items are converted at a time, of an array that cannot be read in place.
 PIECE_BYTES = 1 << 17
+cdef object SET_PIECE = 4096  # objects, which stay in cache until they are read
 
 
 @cython.freelist(4)
@@ -36,6 +39,16 @@ cdef Chunk sequence_chunk(object items):
     chunk.column.data = <const char*><void*>items
     chunk.column.length = len(items)
     return chunk
+
+
+def set_chunks(items):
+    """A set's objects lie scattered in memory. Taken as short lists, they can be prefetched."""
+    cdef Chunk chunk
+    unread = iter(items)
+    while (piece := list(islice(unread, SET_PIECE))):
+        chunk = sequence_chunk(piece)
+        chunk.column.distinct = True
+        yield chunk
 
 
 cdef Chunk array_chunk(object array):

@@ -41,6 +41,7 @@ cdef struct Column:
     Py_ssize_t start  # the next item
     Py_ssize_t length  # how many are left
     Bitmap present[2]  # the column's own, and that of a struct around it
+    bint distinct  # no object comes twice, so none is worth remembering
     const Column* dictionary  # if set, the items are positions in it
     const Column* fields
     size_t field_count

@@ -3,6 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.list cimport PyList_CheckExact
+from cpython.set cimport PyAnySet_CheckExact
 from cpython.tuple cimport PyTuple_CheckExact
 
 from countmin._amounts cimport number_error, read_counts, read_times
@@ -18,10 +19,13 @@ from countmin.cmsketch_core cimport BLOCK
 import numpy as np
 
 from countmin._arrow import arrow_chunks
-from countmin._chunks import array_chunks
+from countmin._chunks import array_chunks, set_chunks
 from countmin._pandas import pandas_chunks, pandas_values
 
 cnp.import_array()
+
+cdef enum:
+    LARGE_SET = 2048  # a smaller one is likely to be in cache
 
 cdef tuple ARGUMENTS = ("keys", "counts", "at")
 cdef tuple NOUNS = ("keys", "counts", "times")
@@ -182,6 +186,8 @@ cdef Cursor open_cursor(object container, Role role):
         begin(cursor, <Chunk>container)
     elif cnp.PyArray_CheckExact(container):
         open_array(cursor, container)
+    elif role == KEYS and PyAnySet_CheckExact(container) and len(container) >= LARGE_SET:
+        cursor.chunks, cursor.length = set_chunks(container), len(container)
     elif (family := family_of(container)) < ARRAY:
         open_iterable(cursor, container, family)
     elif family == ARRAY:

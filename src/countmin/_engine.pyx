@@ -313,7 +313,7 @@ cdef class Engine:
 
     @property
     def table(self):
-        """A live, read-only view of the cells, depth by width. Each may be too high for its keys."""
+        """A live, read-only view of the cells, depth by width. Each may be too high for a key."""
         catch_up(self)
         return np.frombuffer(Viewer(self), self.dtype).reshape(self.whole.depth, self.whole.width)
 

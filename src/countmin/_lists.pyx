@@ -165,7 +165,7 @@ cdef int read_put_off_keys(const Column* column, Block* block, PutOff* put_off, 
                 return False
             pointer = pointer_at(pointers, i)
             item = <object>pointer if pointer else None
-            if block.keys or may_recur(item):
+            if block.keys or (memo and may_recur(item)):
                 if not read_slowly(item, block.table.hashing.murmur_seed, writer, memo, &key,
                                    &state):
                     skip_missing(item, column, block, i)

@@ -77,7 +77,8 @@ cdef countmin_status work_through_objects(Engine engine, Run* run, Block* block,
             try:
                 # Without a GIL, this is what keeps other threads from freeing a list's items.
                 with cython.critical_section(container):
-                    read_object_keys(&run.keys, block, &memo, gil_suffices(&engine.lock))
+                    read_object_keys(&run.keys, block, NULL if run.keys.distinct else &memo,
+                                     gil_suffices(&engine.lock))
             except BaseException as error:
                 failure = error
             finish_hashes(block)
