@@ -74,6 +74,24 @@ def test_an_object_at_a_freed_address_is_not_taken_for_the_last():
     assert CountMinSketch(keys()) == one_by_one(CountMinSketch(), keys())
 
 
+def test_a_batch_recalls_nothing_from_the_one_before():
+    keys = [f"{i:070}" for i in range(3000)] * 6
+    for seed in range(3):
+        assert CountMinSketch(keys, seed=seed) == one_by_one(CountMinSketch(seed=seed), keys)
+
+
+def test_batches_within_batches_have_memory_of_their_own():
+    sketches, keys = [TopK(5) for _ in range(8)], [*COSTLY, "語" * 50_000] * 20
+
+    def count(level):
+        inner = [] if level == 7 else [meddler(lambda: count(level + 1))]
+        sketches[level].update([*keys, *inner, *keys])
+
+    count(0)
+    expected = one_by_one(TopK(5), [*keys, 0.5, *keys])
+    assert sketches[:7] == [expected] * 7
+
+
 def test_a_shared_tuple_that_holds_a_buffer_is_read_each_time():
     buffer = bytearray(1)
     keys = [("x" * 70, buffer)] * 600

@@ -1,11 +1,10 @@
 # Up to BLOCK keys on their way to a table, with their counts and times.
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from countmin cimport countmin_span
-from countmin._buffer cimport Buffer, buffer_fits, buffer_free, buffer_grow, buffer_init
+from countmin._buffer cimport Buffer, buffer_fits, buffer_grow
 from countmin._keys cimport Key
 from countmin._shims cimport likely
 from countmin.cmsketch_core cimport BLOCK, Pair, Table
@@ -35,21 +34,8 @@ cdef struct Block:
     uint64_t weights[BLOCK]
     countmin_span spans[BLOCK]
 
-
-cdef inline Block* block_new(const Table* table, bint keeps_keys) noexcept nogil:
-    cdef Block* block = <Block*>malloc(sizeof(Block) + (BLOCK * sizeof(Key) if keeps_keys else 0))
-    if block:
-        block.keys = <Key*>(block + 1) if keeps_keys else NULL
-        block.table = table
-        buffer_init(&block.arena)
-        block.arena.capacity = 0  # the first claim then takes a full arena
-    return block
-
-
-cdef inline void block_free(Block* block) noexcept nogil:
-    if block:
-        buffer_free(&block.arena)
-        free(block)
+cdef Block* block_new(const Table* table, bint keeps_keys) noexcept nogil
+cdef void block_free(Block* block) noexcept nogil
 
 
 cdef inline uint8_t* missing_flags(Block* block) noexcept nogil:

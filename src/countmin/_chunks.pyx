@@ -13,15 +13,15 @@ from countmin._keys cimport (
 )
 from countmin._numbers cimport TICKS, readable_times
 
-from itertools import islice
-
 import numpy as np
 
 cnp.import_array()
 
 # How many items are converted at a time, of an array that cannot be read in place.
 PIECE_BYTES = 1 << 17
-cdef object SET_PIECE = 4096  # objects, which stay in cache until they are read
+
+cdef enum:
+    SET_PIECE = 4096  # objects, which stay in cache until they are read
 
 
 @cython.freelist(4)
@@ -44,8 +44,13 @@ cdef Chunk sequence_chunk(object items):
 def set_chunks(items):
     """A set's objects lie scattered in memory. Taken as short lists, they can be prefetched."""
     cdef Chunk chunk
+    cdef Py_ssize_t i, n, left = len(items)
     unread = iter(items)
-    while (piece := list(islice(unread, SET_PIECE))):
+    while (n := min(left, <Py_ssize_t>SET_PIECE)):
+        piece = [None] * n
+        for i in range(n):
+            piece[i] = next(unread)
+        left -= n
         chunk = sequence_chunk(piece)
         chunk.column.distinct = True
         yield chunk

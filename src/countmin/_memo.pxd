@@ -22,7 +22,6 @@ cdef struct Remembered:
 
 cdef struct Memo:
     bint states_suffice  # the sketch keeps no keys, so a recalled object need not be written out
-    size_t misses
     size_t size
     size_t key_bytes
     Remembered* entries
@@ -36,7 +35,7 @@ cdef void memo_free(Memo* memo) noexcept
 
 cdef inline void memo_init(Memo* memo, bint keeps_keys) noexcept:
     memo.states_suffice = not keeps_keys
-    memo.misses = memo.size = memo.key_bytes = 0
+    memo.size = memo.key_bytes = 0
     memo.entries = NULL
 
 

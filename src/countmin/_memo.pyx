@@ -5,26 +5,29 @@ a list that refers to a few long strings would be counted faster by a Counter.
 """
 
 from cpython.ref cimport Py_DECREF, Py_INCREF
-from libc.stdlib cimport free, malloc
-from libc.string cimport memset
+from libc.stdlib cimport calloc, free
 
 from countmin._keys cimport AS_BYTES, BYTES_KEY, Key, key_of_bytes, key_state
+from countmin._spares cimport Spares, keep_spare, take_spare
 
 cdef enum:
     MOST_OBJECTS = 1 << 14
     MOST_BYTES = 1 << 24  # of keys that a generator would have let go
-    WARM_UP = 100  # misses that repay clearing the slots
+
+cdef size_t ENTRY_BYTES = MOST_OBJECTS * sizeof(Remembered)
+cdef Spares spares  # with empty slots
 
 
 cdef void remember(Memo* memo, object item, size_t size, Pair state) noexcept:
     """Keep the state of an immutable key that recall() missed, if there is room."""
-    memo.misses += 1
-    if memo.misses == WARM_UP:
-        memo.entries = <Remembered*>malloc(MOST_OBJECTS * sizeof(Remembered) + (2 << SLOT_BITS))
-        if memo.entries:
-            memo.slots = <uint16_t*>(memo.entries + <size_t>MOST_OBJECTS)
-            memset(memo.slots, 0, 2 << SLOT_BITS)
-    if memo.entries and memo.size < MOST_OBJECTS and memo.key_bytes + size <= MOST_BYTES:
+    if not memo.entries:
+        memo.entries = <Remembered*>take_spare(&spares)
+        if not memo.entries:
+            memo.entries = <Remembered*>calloc(1, ENTRY_BYTES + (2 << SLOT_BITS))
+        if not memo.entries:
+            return
+        memo.slots = <uint16_t*>(memo.entries + <size_t>MOST_OBJECTS)
+    if memo.size < MOST_OBJECTS and memo.key_bytes + size <= MOST_BYTES:
         Py_INCREF(item)
         memo.entries[memo.size].item = <PyObject*>item
         memo.entries[memo.size].state = state
@@ -44,7 +47,9 @@ cdef Pair hash_and_remember(Memo* memo, object item, const uint8_t* data, size_t
 
 
 cdef void memo_free(Memo* memo) noexcept:
-    cdef size_t i
-    for i in range(memo.size):
-        Py_DECREF(<object>memo.entries[i].item)
-    free(memo.entries)
+    while memo.size:  # latest first, so that no search meets a gap
+        memo.size -= 1
+        slot_for(memo, memo.entries[memo.size].item)[0] = 0
+        Py_DECREF(<object>memo.entries[memo.size].item)
+    if memo.entries and not keep_spare(&spares, memo.entries):
+        free(memo.entries)
