@@ -52,7 +52,7 @@ def build(folder):
 
 
 def rows(grid):
-    if not grid.wants("C, Cython, Numba", ""):
+    if not any(grid.wants(caller, "") for caller in ("C", "Cython", "Numba")):
         return
     with tempfile.TemporaryDirectory() as folder:
         packets, kmers, c_calls = build(folder)

@@ -51,6 +51,10 @@ def integers(length):
     return np.random.default_rng(2).integers(0, 2**62, length)
 
 
+def records(length):
+    return np.asarray(np.rec.fromarrays(divmod(zipf_ranks(length, 100_000), 300)))
+
+
 TEXTS = {
     "words": lambda length: words()[:length],
     "pairs": lambda length: pairs()[:length],

@@ -72,10 +72,6 @@ def other_calls(grid, kind):
         peers=peers.batch_queries([keys]))  # fmt: skip
 
 
-def records():
-    return np.asarray(np.rec.fromarrays(divmod(numbers(), 300)))
-
-
 COLUMNS = {
     "int64": numbers,
     "int64, strided": lambda: np.repeat(numbers(), 4)[::4],
@@ -85,8 +81,8 @@ COLUMNS = {
     "float64": lambda: numbers() / 4,
     "float32": lambda: (numbers() / 4).astype("f4"),
     "long double": lambda: numbers().astype("g") / 4,
-    "records of two int64": records,
-    "the same, viewed as `V16`": lambda: records().view("V16"),
+    "records of two int64": partial(inputs.records, LENGTH),
+    "the same, viewed as `V16`": lambda: inputs.records(LENGTH).view("V16"),
     "`S32` words": lambda: np.array(words(), "S32"),
     "`U32` words": lambda: np.array(words(), "U32"),
     "`U20` Chinese": lambda: np.array(inputs.KEYS["Chinese, 10-20 characters"](LENGTH)),
@@ -190,6 +186,14 @@ def whole_sketches(grid):
     row("inner_product", lambda s, other: s.inner_product(other), (CountMinSketch,))
 
 
+def fragmented_heap(grid):
+    """As in a long-lived process, where a large malloc is slow. This spoils later rows."""
+    sizes = 2 ** np.random.default_rng(7).uniform(9, 18, 20_000)
+    hoard = [bytes(int(size)) for size in sizes]
+    del hoard[::2]
+    grid.updates("update(array)", "int64, 10 at a time, fragmented heap", partial(cut, numbers, 10))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
@@ -202,6 +206,7 @@ def main():
         other_calls(grid, kind)
     for rows in (arrays, batch_sizes, table_sizes, embedding.rows, command.rows, whole_sketches):
         rows(grid)
+    fragmented_heap(grid)
 
 
 if __name__ == "__main__":
