@@ -1,5 +1,5 @@
 # The loops over cells. They use no intrinsics: the compiler vectorises them for the instruction
-# set of the module that includes this file.
+# set of the module that includes this file, which also says whether it has WIDE_VECTORS.
 
 from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t, UINT64_MAX
@@ -15,7 +15,7 @@ ctypedef fused packed_t:
 
 cdef enum:
     LOOKAHEAD = 64  # cells
-    TILE = 64  # keys whose columns conservative adds compute together
+    TILE = 64  # keys that take a step together, where a block is too many. It divides BLOCK.
 
 # A block's hashes as 32-bit halves, which every instruction set can multiply in vectors.
 cdef struct Halves:
@@ -25,11 +25,19 @@ cdef struct Halves:
 
 cdef void hash_integers(const uint64_t* words, size_t n, bint is_unsigned, uint64_t seed,
                         uint64_t* hashes) noexcept nogil:
-    cdef size_t i
+    # Wide vectors outrun memory, so they ask for the block that most likely follows. A wrong
+    # guess cannot fault.
+    cdef bint looks_ahead = WIDE_VECTORS and n == BLOCK
+    cdef size_t start = 0, step = <size_t>TILE if looks_ahead else n, i
     cdef Key key
-    for i in range(n):
-        key_of_integer(&key, words[i], is_unsigned, AS_INT)
-        hashes[i] = murmur_finish(key_state(&key, seed))
+    while start < n:
+        if looks_ahead:
+            for i in range(0, <size_t>TILE, 8):
+                prefetch_far(<void*>(<size_t>words + 8 * (BLOCK + start + i)))
+        for i in range(start, start + step):
+            key_of_integer(&key, words[i], is_unsigned, AS_INT)
+            hashes[i] = murmur_finish(key_state(&key, seed))
+        start += step
 
 
 cdef void finish_hashes(uint64_t* firsts, const uint64_t* seconds, size_t n) noexcept nogil:
@@ -49,6 +57,16 @@ cdef inline size_t column_of(uint32_t mixed, size_t width) noexcept nogil:
     return <uint64_t>mixed * width >> 32
 
 
+# The step from a mixed hash to its column is taken by one of these two: in the vector loop that
+# mixes where vectors are wide, and else in the scalar loop that visits the cells.
+cdef inline uint32_t staged(uint32_t mixed, size_t width) noexcept nogil:
+    return <uint32_t>column_of(mixed, width) if WIDE_VECTORS else mixed
+
+
+cdef inline size_t column_at(uint32_t mixed, size_t width) noexcept nogil:
+    return mixed if WIDE_VECTORS else column_of(mixed, width)
+
+
 cdef inline uint32_t mix_one(const Table* table, size_t row, uint64_t hash) noexcept nogil:
     return mix(<uint32_t>hash, <uint32_t>(hash >> 32), table.hashing.low_factors[row],
                table.hashing.high_factors[row])
@@ -63,12 +81,13 @@ cdef inline void split(const uint64_t* hashes, size_t n, Halves* halves) noexcep
 
 cdef inline void mix_many(const Table* table, size_t row, const Halves* halves, size_t start,
                           size_t n, uint32_t* mixed) noexcept nogil:
-    """The step to a column is left to the loop that uses it: in vectors it costs more."""
     cdef uint32_t low_factor = table.hashing.low_factors[row]
     cdef uint32_t high_factor = table.hashing.high_factors[row]
+    cdef uint32_t width = <uint32_t>table.width
     cdef size_t i
     for i in range(n):
-        mixed[i] = mix(halves.low[start + i], halves.high[start + i], low_factor, high_factor)
+        mixed[i] = staged(
+            mix(halves.low[start + i], halves.high[start + i], low_factor, high_factor), width)
 
 
 cdef inline cell_t raised(cell_t cell, uint64_t count, bint* capped) noexcept nogil:
@@ -86,7 +105,7 @@ cdef inline uint64_t raise_least(cell_t* cells, size_t width, size_t depth, cons
     cdef cell_t least = <cell_t>UINT64_MAX
     cdef size_t row
     for row in range(depth):
-        places[row] = cells + row * width + column_of(mixed[row * stride], width)
+        places[row] = cells + row * width + column_at(mixed[row * stride], width)
         least = min(least, places[row][0])
     least = raised(least, count, capped)
     for row in range(depth):
@@ -102,7 +121,7 @@ cdef uint64_t add_one(cell_t* cells, Table* table, uint64_t hash, uint64_t count
     cdef size_t row, width = table.width, depth = table.depth
     if table.conservative:
         for row in range(depth):
-            mixed[row] = mix_one(table, row, hash)
+            mixed[row] = staged(mix_one(table, row, hash), width)
         least = raise_least(cells, width, depth, mixed, 1, count, &capped)
     else:
         for row in range(depth):
@@ -145,7 +164,7 @@ cdef bint add_conservatively(cell_t* cells, const Table* table, const Halves* ha
             mix_many(table, row, halves, start, size, &mixed[row * TILE])
             if table.waits_on_memory:
                 for i in range(size):
-                    prefetch_far(cells + row * width + column_of(mixed[row * TILE + i], width))
+                    prefetch_far(cells + row * width + column_at(mixed[row * TILE + i], width))
         weights = counts + start if counts else NULL
         results = estimates + start if estimates else &unwanted[0]
         # With a constant depth, a key's cells stay in registers between the two passes.
@@ -191,17 +210,17 @@ cdef inline bint sweep(cell_t* cells, const Table* table, const Halves* halves, 
         i = 0
         if table.waits_on_memory:
             for j in range(min(n, <size_t>LOOKAHEAD)):
-                prefetch_far(cells + column_of(mixed[j], width))
+                prefetch_far(cells + column_at(mixed[j], width))
             while i + LOOKAHEAD < n:
-                prefetch_far(cells + column_of(mixed[i + LOOKAHEAD], width))
-                visit(cells + column_of(mixed[i], width), i, adding, counts, seen, &capped)
+                prefetch_far(cells + column_at(mixed[i + LOOKAHEAD], width))
+                visit(cells + column_at(mixed[i], width), i, adding, counts, seen, &capped)
                 i += 1
         while i + 8 <= n:  # unrolled, as the loop's own counting would be a third of the work
             for j in range(8):
-                visit(cells + column_of(mixed[i + j], width), i + j, adding, counts, seen, &capped)
+                visit(cells + column_at(mixed[i + j], width), i + j, adding, counts, seen, &capped)
             i += 8
         while i < n:
-            visit(cells + column_of(mixed[i], width), i, adding, counts, seen, &capped)
+            visit(cells + column_at(mixed[i], width), i, adding, counts, seen, &capped)
             i += 1
         if estimates:
             for i in range(n):
@@ -247,7 +266,7 @@ cdef void estimate(cell_t* cells, Table* table, const uint64_t* hashes, size_t n
             row_cells = cells
             for row in range(depth):
                 for j in range(8):
-                    least[j] = min(least[j], row_cells[column_of(mixed[row * TILE + i + j], width)])
+                    least[j] = min(least[j], row_cells[column_at(mixed[row * TILE + i + j], width)])
                 row_cells += width
             for j in range(8):
                 estimates[start + i + j] = least[j]

@@ -1,3 +1,6 @@
 """The kernels, compiled for AVX-512."""
 
+cdef enum:
+    WIDE_VECTORS = 1
+
 include "_kernels.pxi"
