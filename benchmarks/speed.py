@@ -29,6 +29,9 @@ class Contest:
     def __init__(self, report, shape, text, numbers):
         self.report, self.shape, self.text, self.numbers = report, shape, text, numbers
         self.ours, self.peers = self.new(), Peers(*shape)
+        # Queries of an empty table read one shared page of zeros, and --only can skip the adds.
+        for fill in (partial(self.ours.update, text), *self.peers.adds(text).values()):
+            fill()
         report.section("Table of {} x {}".format(*shape))
 
     def new(self, **options):
