@@ -11,6 +11,7 @@ import tempfile
 from collections import Counter, deque
 from functools import partial
 
+import datasketches
 import inputs
 import mmh3
 import numpy as np
@@ -20,7 +21,7 @@ import pyarrow.compute as pc
 import rivals
 from timing import best_times, each, figure, machine
 
-from countmin import CountMinSketch
+from countmin import CountMinSketch, TopK
 
 ROUNDS, LENGTH = 7, 1_000_000
 
@@ -131,9 +132,20 @@ def cold_queries():
     }  # fmt: skip
 
 
+def hot_urls(title, feed):
+    keys = inputs.urls(LENGTH)
+    return title, LENGTH, {
+        "`TopK(100)`": feed(TopK(100), keys),
+        "floor: a sketch that keeps no keys": feed(CountMinSketch(), keys),
+        "DataSketches": each(datasketches.frequent_strings_sketch(12).update, keys),
+    }  # fmt: skip
+
+
 CASES = [
     long_text, long_increments, large_set, mapping, new_sketches, short_columns, records,
     non_ascii, one_repeated_key, cold_queries,
+    partial(hot_urls, "URLs, by `add`", lambda sketch, keys: each(sketch.add, keys)),
+    partial(hot_urls, "URLs, in a list", lambda sketch, keys: partial(sketch.update, keys)),
 ]  # fmt: skip
 
 
