@@ -202,6 +202,12 @@ def test_what_a_sketch_cannot_do_says_what_to_use(new):
 
 
 @each_class
+def test_the_table_starts_a_cache_line(new):
+    sketches = [new(width=width, depth=3) for width in range(1, 40)]
+    assert {sketch.table.ctypes.data % 64 for sketch in sketches} == {0}
+
+
+@each_class
 def test_the_table_is_a_live_read_only_view_that_outlives_the_name(new):
     sketch = new(width=100, depth=3)
     sketch.add("a")

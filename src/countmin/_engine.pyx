@@ -24,9 +24,18 @@ cnp.import_array()
 cdef enum:
     # Working through fewer cells is quicker than getting the GIL back from a busy thread.
     LENGTHY_CELLS = 1 << 17
+    CACHE_LINE = 64
 
 DEPTH_LIMIT = MAX_DEPTH
 WIDTH_LIMIT = 1 << 31
+
+
+cdef object aligned_zeros(tables, depth, width, cell_bytes):
+    """Cells that start a cache line: a merge takes a fifth longer if its vectors straddle two."""
+    # NumPy asks the system for huge pages, which large tables need to be fast.
+    memory = np.zeros(tables * depth * width * cell_bytes + CACHE_LINE - 1, np.uint8)
+    cdef size_t offset = -<size_t>cnp.PyArray_BYTES(memory) % CACHE_LINE
+    return np.ndarray((tables, depth, width), f"u{cell_bytes}", memory, offset)
 
 
 cdef class Engine:
@@ -50,8 +59,7 @@ cdef class Engine:
             raise ValueError(f"no table is {width} by {depth}")
         if not atomic_take(&self.claimed):
             raise RuntimeError("a sketch is initialised once: make a new one, or call clear()")
-        # NumPy asks the system for huge pages, which large tables need to be fast.
-        self.cells = np.zeros((tables, depth, width), f"u{cell_bytes}")
+        self.cells = aligned_zeros(tables, depth, width, cell_bytes)
         cdef char* cells = cnp.PyArray_BYTES(self.cells)
         self.hash_seed = seed
         hashing_init(&self.hashing, seed)
