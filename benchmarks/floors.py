@@ -132,6 +132,18 @@ def cold_queries():
     }  # fmt: skip
 
 
+def large_merge():
+    width, depth = 2**20, 5
+    ours, other = (CountMinSketch(inputs.words(), width=width, depth=depth) for _ in range(2))
+    theirs, their_other = (rivals.Peers(width, depth).datasketches for _ in range(2))
+    cells, other_cells = ours.table.copy(), other.table.copy()
+    return "2^20 x 5, for each cell", width * depth, {
+        "`merge`": partial(ours.merge, other),
+        "floor: NumPy's `+=` on as many": partial(np.add, cells, other_cells, out=cells),
+        "DataSketches": partial(theirs.merge, their_other),
+    }  # fmt: skip
+
+
 def hot_urls(title, feed):
     keys = inputs.urls(LENGTH)
     return title, LENGTH, {
@@ -143,7 +155,7 @@ def hot_urls(title, feed):
 
 CASES = [
     long_text, long_increments, large_set, mapping, new_sketches, short_columns, records,
-    non_ascii, one_repeated_key, cold_queries,
+    non_ascii, one_repeated_key, cold_queries, large_merge,
     partial(hot_urls, "URLs, by `add`", lambda sketch, keys: each(sketch.add, keys)),
     partial(hot_urls, "URLs, in a list", lambda sketch, keys: partial(sketch.update, keys)),
 ]  # fmt: skip
