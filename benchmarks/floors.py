@@ -9,6 +9,7 @@ import re
 import subprocess
 import tempfile
 from collections import Counter, deque
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import datasketches
@@ -144,6 +145,20 @@ def large_merge():
     }  # fmt: skip
 
 
+def two_threads():
+    keys = inputs.integers(10 * LENGTH)
+
+    def apart():
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(CountMinSketch, np.split(keys, 2)))
+
+    return "int64 array on two threads", len(keys), {
+        "`update(threads=2)`": partial(CountMinSketch().update, keys, threads=2),
+        "floor: a sketch for each half, unmerged": apart,
+        "one thread": partial(CountMinSketch().update, keys),
+    }  # fmt: skip
+
+
 def hot_urls(title, feed):
     keys = inputs.urls(LENGTH)
     return title, LENGTH, {
@@ -155,7 +170,7 @@ def hot_urls(title, feed):
 
 CASES = [
     long_text, long_increments, large_set, mapping, new_sketches, short_columns, records,
-    non_ascii, one_repeated_key, cold_queries, large_merge,
+    non_ascii, one_repeated_key, cold_queries, large_merge, two_threads,
     partial(hot_urls, "URLs, by `add`", lambda sketch, keys: each(sketch.add, keys)),
     partial(hot_urls, "URLs, in a list", lambda sketch, keys: partial(sketch.update, keys)),
 ]  # fmt: skip
