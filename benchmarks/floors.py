@@ -120,6 +120,15 @@ def one_repeated_key():
     }  # fmt: skip
 
 
+def two_values():
+    keys = inputs.KEYS["booleans"](LENGTH)
+    return "list of booleans", LENGTH, {
+        "`update`": partial(CountMinSketch().update, keys),
+        "floor: the same in an array": partial(CountMinSketch().update, np.array(keys)),
+        "`Counter`": partial(Counter, keys),
+    }  # fmt: skip
+
+
 def cold_queries():
     keys, width, depth = inputs.unique_strings(LENGTH), 2**20, 5
     rival = rivals.Peers(width, depth).bounter
@@ -170,7 +179,7 @@ def hot_urls(title, feed):
 
 CASES = [
     long_text, long_increments, large_set, mapping, new_sketches, short_columns, records,
-    non_ascii, one_repeated_key, cold_queries, large_merge, two_threads,
+    non_ascii, one_repeated_key, two_values, cold_queries, large_merge, two_threads,
     partial(hot_urls, "URLs, by `add`", lambda sketch, keys: each(sketch.add, keys)),
     partial(hot_urls, "URLs, in a list", lambda sketch, keys: partial(sketch.update, keys)),
 ]  # fmt: skip
