@@ -4,7 +4,7 @@
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t, UINT64_MAX
 from libc.string cimport memcpy
 
-from countmin._shims cimport likely, prefetch
+from countmin._support.shims cimport likely, prefetch
 
 
 cdef enum:

@@ -12,7 +12,7 @@ which every read empties first.
 No cell exceeds the total, so checking the total guards every uint64 cell against overflow.
 Narrower cells stop at their maximum.
 
-The loops are in _kernels.pxi, compiled once for each instruction set. The table knows nothing
+The loops are in loops.pxi, compiled once for each instruction set. The table knows nothing
 of locks, keys or Python objects: its callers check, lock, and then call.
 """
 
@@ -23,7 +23,7 @@ from libc.string cimport memset
 import importlib
 import os
 
-from countmin._processor import available_kernels
+from countmin._support.processor import available_kernels
 
 cdef enum:
     CACHED_BYTES = 1 << 20
@@ -278,7 +278,7 @@ def use_kernels(str name not None):
     global kernels_by_cell_bytes, kernels_name
     if name not in available_kernels():
         raise ValueError(f"kernels must be one of {available_kernels()} here, not {name!r}")
-    capsule = importlib.import_module(f"countmin._kernels_{name}").kernels
+    capsule = importlib.import_module(f"countmin._kernels.{name}").kernels
     kernels_by_cell_bytes = <const Kernels*>PyCapsule_GetPointer(capsule, "countmin.kernels")
     kernels_name = name
 

@@ -33,8 +33,8 @@ FLAGS = {"gnu": ["-O3", "-g0", "-fvisibility=hidden", ALWAYS_INLINE], "msvc": ["
 # one after asking the processor what it has.
 AVX2 = ["-mavx2", "-mbmi", "-mbmi2"]
 X86_KERNEL_FLAGS = {
-    "countmin._kernels_avx2": {"gnu": AVX2, "msvc": ["/arch:AVX2"]},
-    "countmin._kernels_avx512": {
+    "countmin._kernels.avx2": {"gnu": AVX2, "msvc": ["/arch:AVX2"]},
+    "countmin._kernels.avx512": {
         "gnu": [*AVX2, "-mavx512f", "-mavx512cd", "-mavx512dq", "-mavx512bw", "-mavx512vl"],
         "msvc": ["/arch:AVX512"],
     },
@@ -47,13 +47,15 @@ def targets_x86_64():
 
 
 def extensions():
-    sources = {f"countmin.{path.stem}": path for path in sorted(PACKAGE.glob("*.pyx"))}
+    sources = {
+        ".".join(path.with_suffix("").parts[1:]): path for path in sorted(PACKAGE.rglob("*.pyx"))
+    }
     sources["countmin.cmsketch_core"] = Path("cmsketch_core.pyx")
     return [
         Extension(
             name,
             [path.as_posix()],
-            include_dirs=[str(PACKAGE), str(PACKAGE / "include"), numpy.get_include()],
+            include_dirs=[str(PACKAGE / "_support"), str(PACKAGE / "include"), numpy.get_include()],
             depends=["setup.py", *(header.as_posix() for header in PACKAGE.rglob("*.h"))],
             define_macros=MACROS,
         )

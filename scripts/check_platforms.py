@@ -73,7 +73,7 @@ def without_avx():
     """The wheel on a processor of 2008."""
     python = new_environment("old", repaired_wheel(), *TEST_CORE)
     emulated = ["qemu-x86_64", "-cpu", "Nehalem", python]
-    report = "from countmin._processor import *; assert available_kernels() == ['baseline']"
+    report = "from countmin._support.processor import *; assert available_kernels() == ['baseline']"
     run(*emulated, "-c", report)
     run(*emulated, *SUITE, "-k", "golden or test_model or test_topk or test_arrays")
 
@@ -97,7 +97,7 @@ def cross_compile(site, compiler, suffix, x86, libraries=()):
     """Builds the package and the embedding examples into `site`."""
     shutil.copytree(ROOT / "src/countmin", site / "countmin",
                     ignore=shutil.ignore_patterns("*.so", "__pycache__"))  # fmt: skip
-    headers = [site / "countmin", site / "countmin/include", site / "numpy/_core/include"]
+    headers = [site / "countmin/_support", site / "countmin/include", site / "numpy/_core/include"]
     flags = [
         "-shared",
         "-fPIC",

@@ -1,6 +1,7 @@
 import pytest
 
-from countmin import _processor, cmsketch_core
+from countmin import cmsketch_core
+from countmin._support import processor as _processor
 
 pytest.register_assert_rewrite("helpers")
 

@@ -12,7 +12,7 @@ import model
 import numpy as np
 
 from countmin import CountMinSketch, SketchFormatError, TopK, WindowedSketch
-from countmin._lines import Lines
+from countmin._inputs.lines import Lines
 
 BOM = b"\xef\xbb\xbf"
 
@@ -125,7 +125,13 @@ if __name__ == "__main__":
 
     import countmin._cli.sources  # noqa: F401
 
-    for name in ("_format", "_decoding", "_window", "_base", "_cli.sources"):
+    for name in (
+        "_storage.format",
+        "_keys.decoding",
+        "_sketches.window",
+        "_sketches.base",
+        "_cli.sources",
+    ):
         for value in vars(sys.modules[f"countmin.{name}"]).values():
             if getattr(value, "__module__", "") == f"countmin.{name}" and hasattr(
                 value, "__code__"

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from helpers import DTYPES, MAX, each_class, each_stream, filled, stopped, stream
 
-from countmin import CountMinSketch, TopK, WindowedSketch, _noise
+from countmin import CountMinSketch, TopK, WindowedSketch
+from countmin._sketches import noise as _noise
 
 MODES = [{}, {"conservative": True}, {"dtype": "uint8"}, {"dtype": "uint16", "conservative": True}]
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from helpers import python
 
-from countmin import CountMinSketch, _processor, cmsketch_core
+from countmin import CountMinSketch, cmsketch_core
+from countmin._support import processor as _processor
 
 
 @pytest.mark.parametrize("seed", [0, 1, 8, 0x9747B28C, 2**32 - 1])

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from countmin import TopK
-from countmin._lines import Lines
+from countmin._inputs.lines import Lines
 
 sources = pytest.importorskip("countmin._cli.sources", reason="needs the cli extra")
 

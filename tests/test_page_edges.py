@@ -9,7 +9,7 @@ import pytest
 from helpers import each_class, filled
 from test_capi import BYTES, NOW, OK, SPANS, Batch, acquired, api
 
-from countmin._lines import Lines
+from countmin._inputs.lines import Lines
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 SIZES = range(1, 100)

@@ -7,20 +7,22 @@ from helpers import python
 import countmin
 
 PACKAGE = Path(countmin.__file__).parent
-BINARY = (".so", ".pyd")
-STUBBED = sorted(path.stem for path in PACKAGE.glob("*.pyi"))
+
+
+def modules(*patterns):
+    paths = (path for pattern in patterns for path in PACKAGE.rglob(pattern))
+    names = (path.with_name(path.name.split(".")[0]) for path in paths)
+    return {".".join(name.relative_to(PACKAGE.parent).parts) for name in names}
 
 
 def test_the_stubs_match_the_compiled_modules(tmp_path):
     pytest.importorskip("mypy")
     (tmp_path / "added-by-cython").write_text(r".*\.__(test|pyx_\w+)__")
-    modules = [f"countmin.{name}" for name in STUBBED]
-    python("-m", "mypy.stubtest", "--allowlist", "added-by-cython", *modules, cwd=tmp_path)
+    python("-m", "mypy.stubtest", "--allowlist", "added-by-cython", *modules("*.pyi"), cwd=tmp_path)
 
 
 def test_every_compiled_module_that_python_imports_from_has_a_stub():
-    compiled = {path.name.split(".")[0] for path in PACKAGE.iterdir() if path.suffix in BINARY}
     source = "".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py"))
-    imported = compiled & set(re.findall(r"from countmin\.(\w+) import", source))
-    assert "_engine" in imported
-    assert imported <= set(STUBBED)
+    imported = modules("*.so", "*.pyd") & set(re.findall(r"from (countmin[\w.]+) import", source))
+    assert "countmin._engine.engine" in imported
+    assert imported <= modules("*.pyi")

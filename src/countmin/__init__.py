@@ -4,14 +4,15 @@ import importlib
 import os
 from typing import TYPE_CHECKING
 
-from countmin import _files, _format
-from countmin._errors import IncompatibleSketchError, LateEventError, SketchFormatError
-from countmin._ranked import HotKey
-from countmin._sketch import CountMinSketch
-from countmin._topk import TopK
-from countmin._window import Clock as _Clock
-from countmin._window import Default as _Default
-from countmin._window import WindowedSketch
+from countmin._sketches.hot_keys import HotKey
+from countmin._sketches.plain import CountMinSketch
+from countmin._sketches.topk import TopK
+from countmin._sketches.window import Clock as _Clock
+from countmin._sketches.window import Default as _Default
+from countmin._sketches.window import WindowedSketch
+from countmin._storage import files as _files
+from countmin._storage import format as _format
+from countmin._support.errors import IncompatibleSketchError, LateEventError, SketchFormatError
 
 __version__ = "0.1.0"
 __all__ = [

@@ -1,6 +1,6 @@
 from typing_extensions import Self, disjoint_base
 
-from countmin._engine import Engine
+from countmin._engine.engine import Engine
 
 ADDRESSES: dict[str, int]
 MESSAGES: list[str]

@@ -11,25 +11,25 @@ from libc.string cimport memcpy, memset
 
 from countmin cimport (
     COUNTMIN_ABI_VERSION, COUNTMIN_BAD_INPUT, COUNTMIN_BAD_TIME, COUNTMIN_BYTES, COUNTMIN_CAPSULE,
-    COUNTMIN_INCOMPATIBLE, COUNTMIN_INT64, COUNTMIN_LATE, COUNTMIN_NO_MEMORY,
-    COUNTMIN_NULL_POINTER, COUNTMIN_OK, COUNTMIN_OVERFLOW, COUNTMIN_SPANS, COUNTMIN_TEXT,
-    COUNTMIN_TOO_FAR_AHEAD, COUNTMIN_UINT64, COUNTMIN_WRONG_TYPE, countmin_batch, countmin_handle,
-    countmin_span, countmin_status,
+    COUNTMIN_INCOMPATIBLE, COUNTMIN_INT64, COUNTMIN_LATE, COUNTMIN_NO_MEMORY, COUNTMIN_NULL_POINTER,
+    COUNTMIN_OK, COUNTMIN_OVERFLOW, COUNTMIN_SPANS, COUNTMIN_TEXT, COUNTMIN_TOO_FAR_AHEAD,
+    COUNTMIN_UINT64, COUNTMIN_WRONG_TYPE, countmin_batch, countmin_handle, countmin_span,
+    countmin_status,
 )
-from countmin._amounts cimport sum_counts
-from countmin._block cimport Block, block_free, block_new
-from countmin._columns cimport FIXED, FLOATING, SIGNED, SPANS, UNSIGNED, Column, Layout
-from countmin._engine cimport PLAIN, WINDOW, Engine
-from countmin._keys cimport (
-    AS_BYTES, AS_INT, AS_STR, BYTES_KEY, Key, hash_key, key_of_bytes, key_of_integer, write_utf8,
-)
-from countmin._lock cimport (
+from countmin._blocks.block cimport Block, block_free, block_new
+from countmin._blocks.column cimport FIXED, FLOATING, SIGNED, SPANS, UNSIGNED, Column, Layout
+from countmin._blocks.column_numbers cimport sum_counts
+from countmin._blocks.numbers cimport no_time, time_of_seconds
+from countmin._calls.batch cimport Run, release, reserve, work_through
+from countmin._engine.engine cimport PLAIN, WINDOW, Engine
+from countmin._engine.lock cimport (
     ALREADY_LOCKED, WITHOUT_GIL, Access, lock_both, lock_enter, lock_enter_in_turn, lock_leave,
     lock_share, unlock_both,
 )
-from countmin._numbers cimport no_time, time_of_seconds
-from countmin._runs cimport Run, release, reserve, work_through
-from countmin._shims cimport likely
+from countmin._keys.encoding cimport (
+    AS_BYTES, AS_INT, AS_STR, BYTES_KEY, Key, hash_key, key_of_bytes, key_of_integer, write_utf8,
+)
+from countmin._support.shims cimport likely
 from countmin.cmsketch_core cimport Table, table_add, table_room
 
 

@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.core.errors import TypingError
 
 from countmin import IncompatibleSketchError, LateEventError, _capi
-from countmin._base import Sketch
+from countmin._sketches.base import Sketch
 
 __all__: list[str] = []
 

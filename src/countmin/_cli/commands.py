@@ -14,7 +14,7 @@ from countmin._cli.arguments import SIZING, UsageError, parse
 from countmin._cli.progress import Meter, metering
 from countmin._cli.sources import InputError, blaming, opened, read_blocks
 from countmin._cli.tally import Tally
-from countmin._lines import Lines
+from countmin._inputs.lines import Lines
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 # However few are listed, so that sketches saved with different -n merge.

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import duckdb
 
-from countmin._arrow import arrow_chunks
-from countmin._chunks import Chunk, as_text
 from countmin._cli.sources import BLOCK_BYTES, CR, LINE_LIMIT, opened, read_blocks
+from countmin._inputs.arrow import arrow_chunks
+from countmin._inputs.chunks import Chunk, as_text
 
 SUFFIXES = {"csv": "csv", "tsv": "tsv", "tab": "tsv", "parquet": "parquet", "pq": "parquet"}
 SUFFIXES |= dict.fromkeys(("jsonl", "ndjson", "json"), "jsonl")

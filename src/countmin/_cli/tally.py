@@ -6,8 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from countmin import TopK
-from countmin._chunks import Chunk
-from countmin._lines import Lines
+from countmin._inputs.chunks import Chunk
+from countmin._inputs.lines import Lines
 
 MOST_LANES = 4  # one thread reads, and it cannot feed more
 

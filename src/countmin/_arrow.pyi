@@ -1,6 +1,0 @@
-from collections.abc import Iterator, Sequence
-
-from countmin._chunks import Chunk
-
-def one_column_error(names: Sequence[object]) -> TypeError: ...
-def arrow_chunks(source: object) -> Iterator[Chunk]: ...

@@ -1,3 +1,0 @@
-from countmin._engine cimport Engine
-
-cdef int update(Engine engine, object keys, object counts, object at, object threads) except -1

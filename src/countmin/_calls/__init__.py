@@ -1,0 +1,1 @@
+"""Takes one key, or a batch of them, through an engine."""

@@ -1,5 +1,0 @@
-from countmin._engine cimport Engine
-
-
-cdef class Counting(Engine):
-    pass

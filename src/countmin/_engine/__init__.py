@@ -1,0 +1,1 @@
+"""A sketch's state behind its lock: tables, candidates and time."""

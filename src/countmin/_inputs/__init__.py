@@ -1,0 +1,1 @@
+"""Users' containers as chunks of columns. A new container goes here."""

@@ -1,0 +1,6 @@
+from collections.abc import Iterator, Sequence
+
+from countmin._inputs.chunks import Chunk
+
+def one_column_error(names: Sequence[object]) -> TypeError: ...
+def arrow_chunks(source: object) -> Iterator[Chunk]: ...

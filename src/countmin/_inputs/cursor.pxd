@@ -1,0 +1,32 @@
+cimport cython
+from libc.stdint cimport uint64_t
+
+from countmin._blocks.block cimport Block
+from countmin._blocks.column cimport Column
+from countmin._inputs.chunks cimport Chunk
+
+
+cdef enum Role:
+    KEYS
+    COUNTS
+    TIMES
+
+
+@cython.final
+cdef class Cursor:
+    cdef Role role
+    cdef Py_ssize_t length  # of a container in memory, or -1 for a stream
+    cdef Chunk chunk
+    cdef Column rest  # the chunk's unread part
+    cdef object chunks  # an iterator of those that follow, or None
+    cdef object items  # an iterator of objects: keys to take singly, or numbers to convert
+    cdef object failure  # to raise once the numbers before it are read
+
+    cdef Py_ssize_t available(self) except -1
+    cdef Py_ssize_t serves(self, Py_ssize_t n) except -1
+    cdef object lend(self, Py_ssize_t n, Column* column)
+    cdef uint64_t next_number(self, Block* block) except? 0
+    cdef int check_length(self, Py_ssize_t keys) except -1
+    cdef int check_spent(self) except -1
+
+cdef Cursor open_cursor(object container, Role role)

@@ -1,6 +1,0 @@
-"""The kernels, compiled for AVX2."""
-
-cdef enum:
-    WIDE_VECTORS = 0
-
-include "_kernels.pxi"

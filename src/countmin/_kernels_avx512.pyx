@@ -1,6 +1,0 @@
-"""The kernels, compiled for AVX-512."""
-
-cdef enum:
-    WIDE_VECTORS = 1
-
-include "_kernels.pxi"

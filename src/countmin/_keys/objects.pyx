@@ -1,0 +1,283 @@
+"""The Python objects that read_plain_key leaves: those whose bytes must be written out."""
+
+cimport numpy as cnp
+from cpython.buffer cimport PyBUF_FULL_RO, PyBuffer_Release, PyObject_GetBuffer
+from cpython.bytearray cimport PyByteArray_Check
+from cpython.number cimport PyNumber_Index
+from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject, Py_TYPE
+from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND
+from libc.math cimport isnan
+from libc.stdint cimport int8_t, int16_t, int32_t, uint16_t
+
+from countmin._keys.encoding cimport (
+    AS_FLOAT, AS_TUPLE, FLOAT_KEY, INTEGER_KEY, ITEM_HEADER, MAX_FLOAT_BYTES, MAX_TUPLE_BYTES,
+    TUPLE_KEY, key_of_huge_float, write_digits, write_item, write_item_header, write_key,
+    write_utf8,
+)
+from countmin._support.buffer cimport buffer_fits, buffer_grow, copy_bytes
+
+import sys
+
+import numpy as np
+
+
+cdef extern from "Python.h":
+    int PyUnicode_READY(object text) except -1
+    int PyBuffer_ToContiguous(void* out, Py_buffer* view, Py_ssize_t size, char order) except -1
+
+cdef extern from "numpy/arrayscalars.h":
+    ctypedef struct PyByteScalarObject:
+        int8_t obval
+    PyTypeObject PyBoolArrType_Type, PyInt64ArrType_Type, PyUInt64ArrType_Type
+    PyTypeObject PyInt32ArrType_Type, PyUInt32ArrType_Type, PyInt16ArrType_Type
+    PyTypeObject PyUInt16ArrType_Type, PyInt8ArrType_Type, PyUInt8ArrType_Type
+    PyTypeObject PyFloat64ArrType_Type, PyFloat32ArrType_Type
+
+cnp.import_array()
+
+cdef enum:
+    MAX_NESTING = 32
+
+cdef object numpy_integer = np.integer, numpy_floating = np.floating
+cdef object numpy_void = np.void, numpy_longdouble = np.longdouble
+cdef object numpy_datetime = np.datetime64, numpy_timedelta = np.timedelta64
+
+MAX_TUPLE_NESTING = MAX_NESTING
+
+
+cdef int grow(Buffer* buffer, size_t extra) except -1:
+    if not buffer_grow(buffer, extra):
+        raise MemoryError(f"no memory to encode a key of {extra} bytes")
+    return 0
+
+
+cdef inline uint8_t* reserve(Buffer* buffer, size_t extra) except NULL:
+    if not likely(buffer_fits(buffer, extra)):
+        grow(buffer, extra)
+    return buffer.data + buffer.size
+
+
+cdef inline int append(Buffer* buffer, const void* data, size_t size) except -1:
+    copy_bytes(reserve(buffer, size), <const uint8_t*>data, size)
+    buffer.size += size
+    return 0
+
+
+cdef inline bint read_numpy_number(object item, Key* key) noexcept:
+    """What iterating over an array gives. Other scalars, and subclasses, are converted."""
+    cdef PyTypeObject* kind = Py_TYPE(item)
+    cdef const void* value = &(<PyByteScalarObject*>item).obval
+    cdef uint64_t word
+    if kind == &PyInt64ArrType_Type or kind == &PyUInt64ArrType_Type:
+        word = (<const uint64_t*>value)[0]
+    elif kind == &PyFloat64ArrType_Type:
+        return key_of_float(key, (<const double*>value)[0])
+    elif kind == &PyFloat32ArrType_Type:
+        return key_of_float(key, (<const float*>value)[0])
+    elif kind == &PyInt32ArrType_Type:
+        word = (<const int32_t*>value)[0]
+    elif kind == &PyUInt32ArrType_Type:
+        word = (<const uint32_t*>value)[0]
+    elif kind == &PyInt16ArrType_Type:
+        word = (<const int16_t*>value)[0]
+    elif kind == &PyUInt16ArrType_Type:
+        word = (<const uint16_t*>value)[0]
+    elif kind == &PyInt8ArrType_Type:
+        word = (<const int8_t*>value)[0]
+    elif kind == &PyUInt8ArrType_Type or kind == &PyBoolArrType_Type:
+        word = (<const uint8_t*>value)[0]
+    else:
+        return False
+    key_of_integer(key, word, kind == &PyUInt64ArrType_Type,
+                   AS_BOOL if kind == &PyBoolArrType_Type else AS_INT)
+    return True
+
+
+# Each append_ that takes a Written sets its kind and form.
+
+cdef inline int append_key(Buffer* out, const Key* key, Written* written) except -1:
+    cdef uint8_t* room = reserve(out, key.size + 16)
+    out.size += key.size
+    written.kind, written.form = <Kind>key.kind, <Form>key.form
+    write_key(room, key)
+    return 0
+
+
+cdef inline int append_text(Buffer* out, object text) except -1:
+    PyUnicode_READY(text)
+    cdef size_t length = PyUnicode_GET_LENGTH(text)
+    if PyUnicode_IS_ASCII(text):
+        return append(out, PyUnicode_DATA(text), length)
+    cdef uint8_t* room = reserve(out, 4 * length)
+    out.size += write_utf8(PyUnicode_DATA(text), PyUnicode_KIND(text), length, room)
+    return 0
+
+
+cdef inline int append_long_integer(Buffer* out, object number) except -1:
+    cdef Py_ssize_t count = digit_count(number)
+    cdef uint8_t* room = reserve(out, 4 * max(count, -count) + 24)
+    out.size += write_digits(digits_of(number), count, room)
+    return 0
+
+
+cdef int append_buffer(Buffer* out, object exporter) except -1:
+    cdef Py_buffer view
+    PyObject_GetBuffer(exporter, &view, PyBUF_FULL_RO)
+    try:
+        PyBuffer_ToContiguous(reserve(out, view.len), &view, view.len, b"C")
+        out.size += view.len
+    finally:
+        PyBuffer_Release(&view)
+    return 0
+
+
+cdef int append_float(Buffer* out, double value, Written* written) except -1:
+    cdef uint8_t[MAX_FLOAT_BYTES] room
+    cdef Key key
+    if isnan(value):
+        written.is_missing = True
+        return 0
+    if not key_of_float(&key, value):
+        key_of_huge_float(&key, value, room)
+    return append_key(out, &key, written)
+
+
+cdef int append_long_double(Writer* writer, object value, Written* written) except -1:
+    """Encode a finite value that float64 would round."""
+    numerator, denominator = numpy_longdouble.as_integer_ratio(value)
+    cdef uint32_t exponent = denominator.bit_length() - 1
+    if exponent:
+        append(&writer.bytes, &exponent, 4)
+    append_any(writer, numerator, 0, written)
+    if exponent:
+        written.kind, written.form = FLOAT_KEY, AS_FLOAT
+    return 0
+
+
+cdef inline int note_form(Writer* writer, uint8_t form) except -1:
+    if writer.keeps_forms:
+        reserve(&writer.forms, 1)[0] = form
+        writer.forms.size += 1
+    return 0
+
+
+cdef int append_item(Writer* writer, object item, int nesting, Written* written) except -1:
+    """An item of a tuple, whose size and form are known only once it is written."""
+    cdef size_t header = writer.bytes.size, form = writer.forms.size
+    reserve(&writer.bytes, ITEM_HEADER)
+    writer.bytes.size += ITEM_HEADER
+    note_form(writer, 0)
+    append_any(writer, item, nesting, written)
+    if written.is_missing:
+        raise ValueError(f"a tuple key cannot hold the missing value {item!r}")
+    write_item_header(writer.bytes.data + header, written.kind,
+                      <uint32_t>(writer.bytes.size - header - ITEM_HEADER))
+    if writer.keeps_forms:
+        writer.forms.data[form] = written.form
+    return 0
+
+
+cdef int append_tuple(Writer* writer, object items, int nesting, Written* written) except -1:
+    cdef PyObject* item
+    cdef uint8_t* room
+    cdef Key key
+    cdef Py_ssize_t i
+    if nesting == MAX_NESTING:
+        raise ValueError(f"tuple keys nest at most {MAX_TUPLE_NESTING} deep")
+    for i in range(PyTuple_GET_SIZE(items)):
+        item = PyTuple_GET_ITEM(items, i)
+        if likely(read_plain_key(<object>item, &key)):
+            room = reserve(&writer.bytes, ITEM_HEADER + key.size + 16)
+            writer.bytes.size += ITEM_HEADER + key.size
+            write_item(room, &key)
+            note_form(writer, key.form)
+        else:
+            append_item(writer, <object>item, nesting + 1, written)
+        if writer.bytes.size - written.start > MAX_TUPLE_BYTES:
+            raise ValueError("a tuple key takes at most 16 MiB")
+    written.kind, written.form = TUPLE_KEY, AS_TUPLE
+    return 0
+
+
+cdef inline int append_any(Writer* writer, object item, int nesting, Written* written) except -1:
+    if isinstance(item, tuple):
+        return append_tuple(writer, item, nesting, written)
+    if isinstance(item, str):
+        written.kind, written.form = BYTES_KEY, AS_STR
+        return append_text(&writer.bytes, item)
+    if PyLong_Check(item) and not -3 < digit_count(item) < 3:
+        written.kind, written.form = INTEGER_KEY, AS_INT
+        return append_long_integer(&writer.bytes, item)
+    return append_rare(writer, item, nesting, written)
+
+
+cdef inline bint is_a(object item, object kind) noexcept:
+    """Several times quicker than a failing isinstance(), which goes on to look at __class__."""
+    return PyObject_TypeCheck(item, <PyTypeObject*>kind)
+
+
+cdef int append_rare(Writer* writer, object item, int nesting, Written* written) except -1:
+    cdef Key key
+    if read_numpy_number(item, &key) or read_plain_key(item, &key):
+        return append_key(&writer.bytes, &key, written)
+    if isinstance(item, bytes):
+        written.kind, written.form = BYTES_KEY, AS_BYTES
+        return append(&writer.bytes, PyBytes_AS_STRING(item), PyBytes_GET_SIZE(item))
+    if isinstance(item, float):
+        return append_float(&writer.bytes, PyFloat_AS_DOUBLE(item), written)
+    if item is None:
+        written.is_missing = True
+        return 0
+    writer.conversions += 1
+    if PyByteArray_Check(item) or isinstance(item, memoryview):
+        written.kind, written.form = BYTES_KEY, AS_BYTES
+        return append_buffer(&writer.bytes, item)
+    if is_a(item, numpy_longdouble) and item == item and item != float(item):
+        return append_long_double(writer, item, written)
+    return append_any(writer, as_builtin(item), nesting, written)
+
+
+cdef object as_builtin(object item):
+    """The str, bytes, int, float or tuple that is the same key, or None for a missing value.
+
+    Whatever a subclass overrides, this gives one of those, so the caller's recursion ends.
+    """
+    if is_a(item, numpy_timedelta) or is_a(item, numpy_datetime):  # the first is an "integer"
+        if np.isnat(item):
+            return None
+    elif is_a(item, numpy_integer):
+        return PyNumber_Index(item)
+    elif is_a(item, numpy_floating):
+        return float(item)
+    elif is_a(item, numpy_void):  # item() would turn a field of nanoseconds into an int
+        return numpy_void.tobytes(item) if item.dtype.names is None else tuple(item)
+    pandas, masked = sys.modules.get("pandas"), sys.modules.get("numpy.ma")
+    if (pandas is not None and (item is pandas.NA or item is pandas.NaT)) or (
+        masked is not None and item is masked.masked
+    ):
+        return None
+    raise TypeError(
+        f"a key cannot be of type {type(item).__name__}: "
+        "convert it to str, bytes, int, float or a tuple of those"
+    )
+
+
+cdef int write_object(Writer* writer, object item, Written* written) except -1:
+    """Append any key to the writer's bytes. This may run Python code."""
+    written.start = writer.bytes.size
+    written.is_missing = False
+    writer.forms.size = 0
+    append_any(writer, item, 0, written)
+    written.size = writer.bytes.size - written.start
+    written.item_forms = <uint32_t>writer.forms.size
+    if writer.forms.size:
+        append(&writer.bytes, writer.forms.data, writer.forms.size)
+    return 0
+
+
+cdef object missing_key_error(object item):
+    return (ValueError if isinstance(item, (float, numpy_floating)) else TypeError)(
+        f"{item!r} ({type(item).__name__}) is a missing value, not a key: leave it out, or "
+        "pass an array or a column, whose missing values are skipped"
+    )

@@ -1,0 +1,5 @@
+from countmin._engine.engine cimport Engine
+
+
+cdef class Counting(Engine):
+    pass

@@ -1,0 +1,1 @@
+"""The stored form, and the files that hold it."""

@@ -1,0 +1,1 @@
+"""What knows nothing of sketches: compiler shims, small allocators, errors and argument checks."""
