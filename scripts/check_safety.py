@@ -57,14 +57,14 @@ def fuzzing_python():
     )
 
 
-def fuzz(target):
+def fuzz(script, target):
     python = fuzzing_python()
     runtime = next(python.parent.parent.rglob("asan_with_fuzzer.so"))
     corpus = TOOLS / f"corpus-{target}"
     shutil.copytree(ROOT / "tests/fuzzed" / target, corpus, dirs_exist_ok=True)
     limits = ["-rss_limit_mb=1024", "-malloc_limit_mb=64", "-timeout=10", "-max_len=4096"]
     run(
-        python, ROOT / "tests/fuzzing.py", target, corpus, *limits, "-verbosity=0",
+        python, ROOT / "tests" / script, target, corpus, *limits, "-verbosity=0",
         "-print_final_stats=1", f"-max_total_time={FUZZ_SECONDS}",
         f"-artifact_prefix={ROOT}/tests/fuzzed/{target}/",  # where the suite replays it
         LD_PRELOAD=runtime, **SANITIZED_RUN,
@@ -86,8 +86,8 @@ def free_threaded():
 
 CHECKS = {
     "sanitizers": sanitizers,
-    "fuzz-stored": partial(fuzz, "stored"),
-    "fuzz-lines": partial(fuzz, "lines"),
+    "fuzz-stored": partial(fuzz, "fuzzing.py", "stored"),
+    "fuzz-lines": partial(fuzz, "fuzzing_text.py", "lines"),
     "endurance": endurance,
     "free-threaded": free_threaded,
 }

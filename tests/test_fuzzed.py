@@ -1,7 +1,8 @@
 """Replays the fuzzers' seeds, and whatever they have found."""
 
+import fuzzing
+import fuzzing_text
 import pytest
-from fuzzing import TARGETS
 from helpers import ROOT
 
 
@@ -9,6 +10,6 @@ from helpers import ROOT
     "path", sorted((ROOT / "tests/fuzzed").glob("*/*")), ids=lambda path: path.name
 )
 def test_input(path):
-    if path.parent.name == "lines":
+    if path.parent.name in fuzzing_text.TARGETS:
         pytest.importorskip("xopen")
-    TARGETS[path.parent.name](path.read_bytes())
+    (fuzzing.TARGETS | fuzzing_text.TARGETS)[path.parent.name](path.read_bytes())
