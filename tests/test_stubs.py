@@ -1,4 +1,5 @@
 import re
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,8 @@ def modules(*patterns):
 def test_the_stubs_match_the_compiled_modules(tmp_path):
     pytest.importorskip("mypy")
     (tmp_path / "added-by-cython").write_text(r".*\.__(test|pyx_\w+)__")
-    python("-m", "mypy.stubtest", "--allowlist", "added-by-cython", *modules("*.pyi"), cwd=tmp_path)
+    stubs = [name for name in modules("*.pyi") if find_spec("numba") or ".numba." not in name]
+    python("-m", "mypy.stubtest", "--allowlist", "added-by-cython", *stubs, cwd=tmp_path)
 
 
 def test_every_compiled_module_that_python_imports_from_has_a_stub():

@@ -27,7 +27,7 @@ from countmin._engine.lock cimport (
     lock_share, unlock_both,
 )
 from countmin._keys.encoding cimport (
-    AS_BYTES, AS_INT, AS_STR, BYTES_KEY, Key, hash_key, key_of_bytes, key_of_integer, write_utf8,
+    AS_BYTES, AS_INT, AS_STR, BYTES_KEY, Key, hash_key, key_of_bytes, key_of_integer,
 )
 from countmin._support.shims cimport likely
 from countmin.cmsketch_core cimport Table, table_add, table_room
@@ -354,39 +354,3 @@ api.add, api.estimate = api_add, api_estimate
 api.add_batch, api.estimate_batch = api_add_batch, api_estimate_batch
 api.merge, api.total, api.describe = api_merge, api_total, api_describe
 table = PyCapsule_New(&api, COUNTMIN_CAPSULE, NULL)
-
-# For Numba, which links by address.
-ADDRESSES = {
-    "lock": <size_t>api.lock,
-    "unlock": <size_t>api.unlock,
-    "add": <size_t>api.add,
-    "estimate": <size_t>api.estimate,
-    "add_batch": <size_t>api.add_batch,
-    "estimate_batch": <size_t>api.estimate_batch,
-    "merge": <size_t>api.merge,
-    "total": <size_t>api.total,
-    "write_utf8": <size_t>write_utf8,
-}
-MESSAGES = [api_describe(status).decode() for status in range(COUNTMIN_BAD_INPUT + 1)]
-
-
-cdef class OwnedHandle:
-    """A handle that lasts as long as this object."""
-
-    cdef countmin_handle* handle
-
-    def __cinit__(self, Engine sketch not None):
-        sketch.check_ready()
-        if api_acquire(<PyObject*>sketch, &self.handle):
-            raise MemoryError()
-
-    def __dealloc__(self):
-        api_release(self.handle)
-
-    def unlock(self):
-        """Drop the lock, if it was taken through this handle and an exception left it so."""
-        api_unlock(<countmin_handle*>(<Handle*>self.handle + 1))
-
-    @property
-    def address(self):
-        return <size_t>self.handle

@@ -15,24 +15,33 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 
-from countmin import IncompatibleSketchError, LateEventError, _capi
+from countmin import IncompatibleSketchError, LateEventError
 from countmin._sketches.base import Sketch
+from countmin.numba._header import (
+    ADDRESSES,
+    BYTES,
+    INCOMPATIBLE,
+    INT64,
+    LATE,
+    MESSAGES,
+    NO_MEMORY,
+    NOW,
+    OVERFLOW,
+    TEXT,
+    UINT64,
+    OwnedHandle,
+)
 
 __all__: list[str] = []
 
-NOW = math.nan
-INT64, UINT64, BYTES, TEXT = range(4)  # countmin_key_type
-OVERFLOW, INCOMPATIBLE, NO_MEMORY, LATE = range(3, 7)  # of countmin_status
-MESSAGES = tuple(_capi.MESSAGES)
-
 
 def _function(name: Any, result: Any, *arguments: Any) -> Any:
-    binding.add_symbol(f"countmin_{name}", _capi.ADDRESSES[name])
+    binding.add_symbol(f"countmin_{name}", ADDRESSES[name])
     return types.ExternalFunction(f"countmin_{name}", result(*arguments))
 
 
 _int, _word, _time = types.intc, types.uint64, types.float64  # pointers are passed as words
-_lock = _function("lock", _int, _word, _word)
+_lock = _function("lock", _int, _word, _word, _word)
 _unlock = _function("unlock", _int, _word)
 _add = _function("add", _int, _word, _int, _word, _word, _word, _time, _word)
 _estimate = _function("estimate", _int, _word, _int, _word, _word, _time, _word)
@@ -64,17 +73,22 @@ class SketchModel(extending.models.StructModel):
     """A handle, and a reference that keeps it alive even in a generator or a jitclass."""
 
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        members = [("owner", types.MemInfoPointer(types.voidptr)), ("handle", _word)]
+        members = [
+            ("owner", types.MemInfoPointer(types.voidptr)),
+            ("handle", _word),
+            ("state", _word),
+        ]
         super().__init__(manager, numba_type, members)
 
 
 extending.make_attribute_wrapper(SketchType, "handle", "_handle")
+extending.make_attribute_wrapper(SketchType, "state", "_state")
 
 
 @extending.unbox(SketchType)
 def _unbox(numba_type: Any, sketch: Any, c: Any) -> Any:
     value = cgutils.create_struct_proxy(numba_type)(c.context, c.builder)
-    acquire = c.pyapi.unserialize(c.pyapi.serialize_object(_capi.OwnedHandle))
+    acquire = c.pyapi.unserialize(c.pyapi.serialize_object(OwnedHandle))
     owner = c.pyapi.call_function_objargs(acquire, [sketch])
     c.pyapi.decref(acquire)
     failed = cgutils.is_null(c.builder, owner)
@@ -82,6 +96,9 @@ def _unbox(numba_type: Any, sketch: Any, c: Any) -> Any:
         address = c.pyapi.object_getattr_string(owner, "address")
         value.handle = c.pyapi.long_as_ulonglong(address)
         c.pyapi.decref(address)
+        state = c.pyapi.object_getattr_string(owner, "state")
+        value.state = c.pyapi.long_as_ulonglong(state)
+        c.pyapi.decref(state)
         value.owner = c.pyapi.nrt_meminfo_new_from_pyobject(cgutils.voidptr_t(None), owner)
 
     def after_call() -> None:
@@ -304,7 +321,7 @@ def _merge_method(sketch: Any, other: Any) -> Any:
 def _lock_method(sketch: Any) -> Any:
     def lock(sketch: Any) -> Any:
         locked = _words_on_stack()
-        _check(_lock(sketch._handle, locked))
+        _check(_lock(sketch._state, sketch._handle, locked))
         return _with_handle(sketch, _load(locked))
 
     return lock
