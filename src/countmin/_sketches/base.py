@@ -14,6 +14,7 @@ from countmin._sketches.methods import Counting
 from countmin._sketches.sizing import proportion
 from countmin._storage import files as _files
 from countmin._storage import format as _format
+from countmin._storage.atomic import writing
 from countmin._storage.format import Bytes, Kind, Shape, Stored
 from countmin._support.errors import SketchFormatError
 
@@ -126,7 +127,9 @@ class Sketch(Counting):
 
         The file is never half written: after a crash it is the old one or the new.
         """
-        _files.write_atomically(path, _format.encode(self._store(), metadata))
+        parts = _format.encode(self._store(), metadata)
+        with writing(path) as file:
+            file.writelines(parts)
 
     @classmethod
     def from_bytes(cls, data: Bytes) -> Self:
