@@ -1,4 +1,4 @@
-"""What must hold of the stored form's parser, whatever bytes it gets. Run as a script, it fuzzes."""
+"""What must hold of the stored form, whatever bytes are read. Run as a script, it fuzzes."""
 
 import contextlib
 import struct
