@@ -4,8 +4,8 @@ import errno
 import os
 import re
 import signal
-import stat
 import socket
+import stat
 import struct
 import subprocess
 import sys
@@ -18,7 +18,7 @@ from helpers import in_threads, python
 
 import countmin
 from countmin import CountMinSketch
-from countmin._storage.atomic import writing
+from countmin._storage import atomic
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -40,7 +40,7 @@ def has_nameless_files(folder):
 @pytest.fixture(params=["nameless", "named"])
 def each_draft(request, monkeypatch):
     if request.param == "named":
-        monkeypatch.delattr(os, "O_TMPFILE", raising=False)
+        monkeypatch.setattr(atomic, "_open_nameless", lambda *_: None)
 
 
 @pytest.fixture
@@ -141,7 +141,7 @@ def test_save_keeps_permissions_links_and_pipes(tmp_path):
 
 
 def test_the_draft_can_be_read_back_and_is_dropped_on_an_exception(path):
-    with pytest.raises(KeyError), writing(path) as file:
+    with pytest.raises(KeyError), atomic.writing(path) as file:
         file.write(b"draft")
         file.seek(0)
         assert file.read() == b"draft"

@@ -98,7 +98,7 @@ def _replacing(target: str, exists: bool) -> Iterator[BinaryIO]:
     mode = 0o600 if exists else 0o666  # the old file may be private
     try:
         nameless = _open_nameless(folder, mode)
-        draft = nameless or open(name, "x+b", opener=lambda *how: os.open(*how, mode))  # noqa: SIM115
+        draft = nameless or _open_named(name, mode)
     except OSError as error:
         if not exists or error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
             raise
@@ -143,6 +143,10 @@ def _open_nameless(folder: str, mode: int) -> BinaryIO | None:
         with suppress(OSError):
             return open(os.open(folder, os.O_TMPFILE | os.O_RDWR, mode), "r+b")
     return None
+
+
+def _open_named(path: str, mode: int) -> BinaryIO:
+    return open(path, "x+b", opener=lambda name, flags: os.open(name, flags, mode))
 
 
 def _make_alike(draft: int, target: str) -> bool:
