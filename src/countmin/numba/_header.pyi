@@ -3,6 +3,7 @@ from typing_extensions import Self, disjoint_base
 ADDRESSES: dict[str, int]
 MESSAGES: tuple[str, ...]
 NOW: float
+BATCH_SIZE: int
 INT64: int
 UINT64: int
 BYTES: int
@@ -16,7 +17,4 @@ LATE: int
 class OwnedHandle:
     def __new__(cls, sketch: object) -> Self: ...
     @property
-    def address(self) -> int: ...
-    @property
     def state(self) -> int: ...
-    def unlock(self) -> None: ...
