@@ -3,16 +3,21 @@
     python run.py platforms [CHECK...]
 
 `wheel` and `installs` need nothing more. The rest need micromamba and these Debian packages:
-clang gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-mingw-w64-x86-64 qemu-user wine wine64
+clang default-jre-headless gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-mingw-w64-x86-64
+qemu-user wine wine64
 """
 
 import os
+import re
 import runpy
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from importlib.metadata import version
 from pathlib import Path
+from subprocess import SubprocessError
+from xml.etree import ElementTree
 
 from checking import (
     FREE_THREADED,
@@ -21,6 +26,7 @@ from checking import (
     TEST_CORE,
     TOOLS,
     conda,
+    failures,
     new_environment,
     run,
     run_checks,
@@ -31,6 +37,13 @@ from Cython.Build import cythonize
 
 SETUP = runpy.run_path(str(ROOT / "setup.py"))
 CROSS_PYTHON = "3.12"
+# For each extra: which tests cover it, and what they need besides.
+EXTRA_TESTS = {
+    "cli": ("test_cli or test_lines or test_shell_examples", []),
+    "dask": ("dask", ["dask[distributed]"]),
+    "numba": ("test_numba", []),
+    "spark": ("spark", []),
+}
 
 
 @cache
@@ -63,6 +76,51 @@ def installs():
 def native(name, packages, *requirements):
     python = conda(name, *packages) / "bin/python"
     run(new_environment(name, sdist(), *TEST_CORE, *requirements, python=python), *SUITE)
+
+
+@cache
+def project():
+    import tomllib  # only the checks that read the file need Python 3.11
+
+    return tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+
+
+def at_minimum(requirement):
+    pinned, found = re.subn(r"^([^;]*?)>=", r"\1==", requirement)
+    if not found:
+        sys.exit(f"pyproject.toml declares no minimum for {requirement}")
+    return pinned
+
+
+@cache
+def oldest_python_and_wheel():
+    oldest = project()["project"]["requires-python"].removeprefix(">=")
+    python = conda(oldest, f"python={oldest}") / "bin/python"
+    run("uv", "build", "-q", "--wheel", "--python", python, "-o", scratch("oldest"), sdist())
+    return python, next(scratch("oldest").glob("*.whl"))
+
+
+def minimum(extra):
+    """The tests of one extra, with it, NumPy and Python each as old as pyproject.toml allows."""
+    declared, (tests, also) = project()["project"], EXTRA_TESTS[extra]
+    needed = [*declared["dependencies"], *declared["optional-dependencies"][extra]]
+    pins = [at_minimum(requirement) for requirement in needed]
+    print(*pins, flush=True)
+    oldest, built = oldest_python_and_wheel()
+    python, report = scratch(f"minimum-{extra}", "bin/python"), scratch(f"{extra}.xml")
+    run("uv", "venv", "-q", "--python", oldest, scratch(f"minimum-{extra}"))
+    run("uv", "pip", "install", "-q", "--python", python, built, *pins, *also, *TEST_CORE)
+    run(python, *SUITE, "-k", tests, f"--junitxml={report}")
+    cases = ElementTree.parse(report).iter("testcase")
+    if all(case.find("skipped") is not None for case in cases):
+        sys.exit(f"every test of the {extra} extra was skipped")
+
+
+def minimums():
+    extras = project()["project"]["optional-dependencies"]
+    failed = failures({extra: partial(minimum, extra) for extra in extras})
+    if failed:
+        raise SubprocessError(f"these extras fail at their minimums: {' '.join(failed)}")
 
 
 def clang():
@@ -122,7 +180,8 @@ def cross_compile(site, compiler, suffix, x86, libraries=()):
 def foreign_packages(platform):
     site = scratch(platform)
     target = ["--python-platform", platform, "--python-version", CROSS_PYTHON, "--target", site]
-    run("uv", "pip", "install", "-q", *target, "--only-binary", ":all:", "numpy", "pytest", "mmh3")
+    packages = ["numpy", "pytest", "hypothesis", "mmh3"]
+    run("uv", "pip", "install", "-q", *target, "--only-binary", ":all:", *packages)
     return site
 
 
@@ -180,10 +239,13 @@ def workflows():
     files = sorted((ROOT / ".github/workflows").iterdir())
     run(conda("actionlint", "actionlint") / "bin/actionlint", *files, cwd=ROOT)
     run("zizmor", "--offline", *files)
+    installed = f"cibuildwheel=={version('cibuildwheel')}"
+    if installed not in (ROOT / ".github/workflows/wheels.yml").read_text("utf-8"):
+        sys.exit(f"wheels.yml does not use {installed}, which lists the wheels here")
     for platform, processors, wheels in [
-        ("linux", "x86_64 aarch64", 24),
-        ("macos", "x86_64 arm64", 12),
-        ("windows", "AMD64", 6),
+        ("linux", "x86_64 aarch64", 32),
+        ("macos", "x86_64 arm64", 16),
+        ("windows", "AMD64 ARM64", 15),
     ]:
         options = ["--print-build-identifiers", "--platform", platform, "--archs", processors]
         names = run("cibuildwheel", *options, cwd=ROOT, capture=True).split()
@@ -195,8 +257,12 @@ CHECKS = {
     "wheel": wheel,
     "installs": installs,
     "3.10": partial(native, "3.10", ["python=3.10"], "numpy==2.0.*"),
-    "3.14": partial(native, "3.14", ["python=3.14", "python-gil"]),
+    "minimums": minimums,
+    "3.13": partial(native, "3.13", ["python=3.13=*_cp313"]),
+    "3.14": partial(native, "3.14", ["python=3.14=*_cp314"]),
     "3.14t": partial(native, "3.14t", FREE_THREADED),
+    "3.15": partial(native, "3.15", ["python=3.15=*_cp315"]),
+    "3.15t": partial(native, "3.15t", ["python=3.15=*_cp315t"]),
     "clang": clang,
     "without-avx": without_avx,
     "windows": windows,

@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parent.parent
 TOOLS = Path(tempfile.gettempdir(), "countmin-platforms")  # downloads, kept between runs
 SUITE = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "-rfE", ROOT / "tests"]
 TEST_CORE = ["--group", f"{ROOT}/pyproject.toml:test-core"]
-FREE_THREADED = ["python=3.14", "python-freethreading"]
+FREE_THREADED = ["python=3.14=*_cp314t"]
 
 
 def run(*command, cwd=None, capture=False, **environment):
@@ -61,16 +61,22 @@ def sdist():
     return next(scratch("dist").glob("*.tar.gz"))
 
 
-def run_checks(checks, names):
-    if not set(names) <= set(checks):
-        sys.exit(f"the checks are: {', '.join(checks)}")
+def failures(checks):
+    """Runs every check, and names those that fail."""
     failed = []
-    for name in names or checks:
+    for name, check in checks.items():
         print(f"== {name}", flush=True)
         try:
-            checks[name]()
+            check()
         except subprocess.SubprocessError as error:
             print(getattr(error, "stdout", None) or "", error, flush=True)
             failed.append(name)
+    return failed
+
+
+def run_checks(checks, names):
+    if not set(names) <= set(checks):
+        sys.exit(f"the checks are: {', '.join(checks)}")
+    failed = failures({name: checks[name] for name in names or checks})
     print("passed:", *(name for name in names or checks if name not in failed))
     sys.exit(f"failed: {' '.join(failed)}" if failed else 0)
