@@ -1,9 +1,11 @@
 """A NumPy array gives what the equivalent list gives."""
 
+import datetime
 import tracemalloc
 
 import numpy as np
 import pytest
+from columns import assert_reads_as
 from helpers import each_class, filled, one_by_one, python
 from numpy.dtypes import StringDType
 
@@ -110,13 +112,13 @@ def test_a_string_that_stands_for_na_is_that_string():
 @pytest.mark.parametrize(
     ("keys", "advice"),
     [
-        (np.zeros((2, 2)), "ravel"),
+        (np.zeros((2, 2, 2)), "reshape"),
         (np.array(5), "add"),
-        (np.ma.zeros((2, 2)), "ravel"),
+        (np.zeros((2, 0)), "no columns"),
         (np.zeros(2, complex), "complex128"),
-        (np.zeros(2, "m8[s]"), "timedelta64"),
-        (np.zeros(2, "M8[s]"), "timestamps are not keys"),
-        (np.zeros(2, "M8[D]"), "timestamps are not keys"),
+        (np.zeros(2, "m8[M]"), "no fixed length"),
+        (np.ones(2, "M8[ps]"), "finer than a nanosecond"),
+        (np.zeros(2, "i4,(2,)i4"), "field that is an array"),
     ],
 )
 def test_arrays_that_hold_no_keys(keys, advice):
@@ -198,13 +200,49 @@ def test_records_are_tuples_of_their_fields(new, fields):
     assert filled(new(), masked).to_bytes() == one_by_one(new(), tuples[::2]).to_bytes()
 
 
-def test_records_that_are_no_keys():
-    sketch = CountMinSketch()
-    with pytest.raises(ValueError, match=r"missing value.*position 1;"):
-        sketch.update(np.array([(1, 2.0), (1, np.nan)], "i4,f8"))
-    for unit in ("M8[ns]", "M8[s]", "m8[ns]"):
-        for fields in (f"i4,{unit}", f"O,{unit}", [("a", f"i4,{unit}")]):
-            for call in (sketch.update, lambda records: sketch.add(records[0])):
-                with pytest.raises(TypeError, match="convert it"):
-                    call(np.zeros(3, fields))
-    assert sketch.total() == 1
+def test_a_missing_field_is_none():
+    records = np.array([(1, 2.0, "2024-01-01"), (1, np.nan, "NaT")], "i4,f8,M8[D]")
+    rows = [(1, 2.0, datetime.date(2024, 1, 1)), (1, None, None)]
+    assert_reads_as(records, rows)
+    assert CountMinSketch(list(records)) == CountMinSketch(rows)
+    masked = np.ma.array(records, mask=[(1, 0, 0), (1, 1, 1)])
+    assert_reads_as(masked, [(None, *rows[0][1:]), None])
+
+
+@pytest.mark.parametrize("name", ["mask", "recordmask", "data", "columns", "dtype", "ndim"])
+def test_a_field_may_have_any_name(name):
+    records = np.rec.fromarrays([[1, 2, 3, 4], [0, 24, 0, 8]], names=["ip", name])
+    assert_reads_as(records, [(1, 0), (2, 24), (3, 0), (4, 8)])
+
+
+@pytest.mark.parametrize(
+    "dtype", ["?", "i2", ">u8", "f4", "S8", "U200", "O", StringDType()], ids=str
+)
+def test_rows_of_two_dimensions(dtype):
+    whole = sample(dtype)[:2100].reshape(-1, 3)
+    for array in (whole, np.asfortranarray(whole)[::-2, ::-1], whole[:, :2], whole[:0]):
+        assert_reads_as(array, list(map(tuple, array.tolist())))
+    assert_reads_as(whole[:, :1], whole[:, 0].tolist())
+    masked = np.ma.array(whole, mask=np.arange(2100).reshape(-1, 3) % 7 < 3)
+    assert_reads_as(masked, list(map(tuple, masked.tolist())))
+
+
+@pytest.mark.parametrize("width", [31, 600, 2048, 2049, 5000])
+def test_wide_rows(width):
+    array = np.random.default_rng(width).integers(0, 3, (40, width))
+    assert_reads_as(array, list(map(tuple, array.tolist())))
+
+
+def test_rows_longer_than_the_scratch_space():
+    array = np.array([["a", "é" * 70_000, "語" * 50_000], ["b", "c", "d"]] * 3)
+    for rows in (array, array.astype(StringDType()), array.astype(object)):
+        assert_reads_as(rows, list(map(tuple, array.tolist())))
+
+
+@pytest.mark.parametrize("unit", ["Y", "M", "W", "D", "h", "m", "s", "25ms", "ms", "us"])
+def test_dates_and_times_in_every_unit(unit):
+    numbers = np.array([0, 1, -1, 1000, -1500, np.iinfo(np.int64).min] * 500)
+    for code in ("<M8", ">M8", *(() if unit in "YM" else ("m8",))):
+        array = numbers.astype(f"{code}[{unit}]")
+        assert_reads_as(array, array.tolist())
+        assert CountMinSketch(zip(array[:6])) == CountMinSketch(zip(array[:6].tolist()))

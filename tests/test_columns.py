@@ -1,24 +1,36 @@
-"""Arrow, pandas, Polars and DuckDB columns give what the equivalent list gives."""
+"""Arrow columns and tables give what the equivalent list gives."""
 
-import datetime
+import datetime as dt
 import tracemalloc
+import uuid
+from collections import deque
+from decimal import Decimal
 
 import numpy as np
 import pytest
-from helpers import each_class, filled, python
+from columns import (
+    AWARE,
+    BINARY,
+    COLUMNS,
+    DATES,
+    DECIMALS,
+    DURATIONS,
+    FLOATS,
+    INTEGERS,
+    NAIVE,
+    ROWS,
+    TEXT,
+    assert_reads_as,
+    assert_serves_as_counts,
+)
+from helpers import each_class, filled
 
 from countmin import CountMinSketch, TopK, WindowedSketch
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
-pd = pytest.importorskip("pandas")
-pl = pytest.importorskip("polars")
-duckdb = pytest.importorskip("duckdb")
 
-TEXT = ["a", None, "", "é", "twelve bytes", "thirteen byte", "x" * 40, "a", "日本語"]
-BINARY = [None if text is None else text.encode() + b"\0\xff" for text in TEXT]
-INTEGERS = [0, None, 7, 127, 7]
-FLOATS = [0.5, None, 7.0, float("nan"), float("inf")]
+UNITS = "s", "ms", "us", "ns"
 SAMPLES = {
     **dict.fromkeys([pa.string(), pa.large_string(), pa.string_view()], TEXT),
     **dict.fromkeys([pa.binary(), pa.large_binary(), pa.binary_view()], BINARY),
@@ -30,16 +42,15 @@ SAMPLES = {
     pa.binary(3): [b"a\0\0", None, b"abc"],
     pa.bool_(): [True, None, False, True, True],
     pa.null(): [None],
+    **dict.fromkeys([pa.date32(), pa.date64()], DATES),
+    **{pa.timestamp(unit): NAIVE for unit in UNITS},
+    **{pa.timestamp(unit, "+09:00"): AWARE for unit in UNITS},
+    **{pa.duration(unit): DURATIONS for unit in UNITS},
+    pa.decimal128(7, 3): DECIMALS,
+    pa.decimal128(38, 18): [*DECIMALS, Decimal(2**60) + Decimal("0.5"), Decimal(10**19)],
+    pa.decimal128(38, -3): [Decimal(7000), None, Decimal("-1e30")],
+    pa.decimal256(76, 20): [*DECIMALS, Decimal(f"-{'9' * 56}.{'9' * 20}"), Decimal(2**180)],
 }
-
-
-def assert_reads_as(column, items):
-    present = [item for item in items if item is not None and item == item]
-    expected = TopK(9, present)
-    assert TopK(9, column).to_bytes() == expected.to_bytes()
-    assert CountMinSketch(column) == CountMinSketch(present)
-    estimates = [0 if item is None or item != item else expected[item] for item in items]
-    assert expected.estimate_many(column).tolist() == estimates
 
 
 @pytest.mark.parametrize("kind", SAMPLES, ids=str)
@@ -52,6 +63,8 @@ def test_every_arrow_type_sliced_chunked_and_encoded(kind):
     assert_reads_as(whole[:0], [])
     assert_reads_as(pa.chunked_array([whole[5:9], whole[:0], whole[1:]]), items[5:9] + items[1:])
     assert_reads_as(pa.table({"only": whole}).slice(11), items[11:])
+    rows = [(key, key) for key in (item if item == item else None for item in items)]
+    assert_reads_as(pa.table([whole, whole], ["a", "b"]).slice(3), rows[3:])
     positions = [None, *range(len(values))] * 300
     for index_type in (pa.int8(), pa.uint16(), pa.int64()):
         encoded = pa.DictionaryArray.from_arrays(pa.array(positions, index_type), dictionary)
@@ -73,80 +86,17 @@ def test_dictionaries_that_are_empty_or_malformed():
             CountMinSketch(bad)
 
 
-def pandas_cases():
-    yield from (
-        (TEXT, dtype) for dtype in (object, "string[python]", "string[pyarrow]", "category")
-    )
-    yield from ((INTEGERS, dtype) for dtype in ("Int8", "UInt64", "category", "int32[pyarrow]"))
-    yield [2**62 + 1, 2**62, 5], "int64"
-    yield [2**62 + 1, None, 2**62], "Int64"
-    yield FLOATS, "float64"
-    yield [0.5, None], "Float32"
-    yield [True, None, False], "boolean"
-    yield [(1, "a"), None, 2**70, "b"], "category"
-    yield [None], "category"
-    yield [0, 0, 5], "Sparse[int]"
-
-
-@pytest.mark.parametrize(
-    ("values", "dtype"), list(pandas_cases()), ids=lambda value: ascii(value)[:16]
-)
-def test_pandas_counts_values_and_never_the_index(values, dtype):
-    items = values * 1000
-    series = pd.Series(items, index=range(7, 7 + len(items)), dtype=dtype)
-    for column in (series, series.array, series.to_frame(), pd.Index(series)):
-        assert_reads_as(column, items)
-    assert_reads_as(series[::-2], items[::-2])
-
-
-def test_pandas_missing_markers_and_multi_indexes():
-    assert_reads_as(pd.Series(["a", pd.NA, pd.NaT, np.nan], dtype=object), ["a", None, None, None])
-    assert_reads_as(pd.MultiIndex.from_tuples([(1, "a"), (2, "b")]), [(1, "a"), (2, "b")])
-
-
-def test_pandas_without_pyarrow():
-    program = """if True:
-        import sys
-        sys.modules["pyarrow"] = None
-        import pandas as pd, countmin
-        for dtype in None, "string", "category":
-            print(countmin.TopK(2, pd.Series(["a", None, "a"], dtype=dtype)).most_common())
-    """
-    assert python("-c", program).stdout.splitlines() == ["[('a', 2)]"] * 3
-
-
-@pytest.mark.parametrize(
-    ("values", "dtype"),
-    [
-        *(
-            (TEXT, dtype)
-            for dtype in (pl.String, pl.Categorical, pl.Enum(sorted({*TEXT} - {None})))
-        ),
-        (BINARY, pl.Binary),
-        (INTEGERS, pl.UInt8),
-        (FLOATS, pl.Float32),
-        ([True, None], pl.Boolean),
-        ([None], pl.Null),
-    ],
-    ids=lambda value: ascii(value)[:16],
-)
-def test_polars(values, dtype):
-    items = values * 1000
-    series = pl.Series("key", items, dtype)
-    assert_reads_as(series.to_frame(), items)
-    assert_reads_as(pl.concat([series[3:], series], rechunk=False), items[3:] + items)
-
-
-def test_streams_from_duckdb_and_parquet(tmp_path):
-    query = "select nullif(range % 100, 0)::varchar from range(300_000)"
-    expected = CountMinSketch({str(number): 3000 for number in range(1, 100)})
-    assert CountMinSketch(duckdb.sql(query)) == expected
-    assert expected.estimate_many(duckdb.sql(query)).sum() == 297_000 * 3000
-    pq.write_table(pa.table(duckdb.sql(query)), tmp_path / "keys.parquet")
-    for threads in (1, 2):
-        with pq.ParquetFile(tmp_path / "keys.parquet") as file:
-            reader = pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches(5000))
-            assert filled(CountMinSketch(), reader, threads=threads) == expected
+def test_streams_and_iterables_of_batches(tmp_path):
+    table = pa.table(COLUMNS)
+    pq.write_table(table, tmp_path / "rows.parquet")
+    expected = CountMinSketch(ROWS)
+    with pq.ParquetFile(tmp_path / "rows.parquet") as file:
+        reader = pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches(700))
+        assert filled(CountMinSketch(), reader, threads=2) == expected
+    assert CountMinSketch(table.to_batches(7)) == expected
+    assert CountMinSketch(deque(table.to_batches(999))) == expected
+    with pytest.raises(TypeError, match=r"record batch or a data frame, not str.*position 2500"):
+        CountMinSketch([*table.to_batches(7), "a key"])
 
 
 def test_a_stream_is_held_one_batch_at_a_time_and_its_failure_is_reported():
@@ -170,7 +120,7 @@ def test_a_stream_is_held_one_batch_at_a_time_and_its_failure_is_reported():
 def test_no_python_object_is_made_for_a_key():
     words = [f"word {number}" for number in range(200_000)]
     sketch = CountMinSketch()
-    for column in (pa.array(words), pl.Series(words), pd.Series(words, dtype="string[pyarrow]")):
+    for column in (pa.array(words), pa.table({"a": words, "b": words})):
         sketch.update(column[:1])
         tracemalloc.start()
         sketch.update(column)
@@ -180,61 +130,117 @@ def test_no_python_object_is_made_for_a_key():
 
 
 @each_class
-@pytest.mark.parametrize(
-    "column",
-    [
-        lambda items: pa.chunked_array([items[:7], items[7:3000], items[3000:]]),
-        lambda items: pd.Series(items, dtype="Int32"),
-        lambda items: pd.Series(items, dtype=object),
-        pl.Series,
-    ],
-)
-def test_counts_may_be_columns(new, column):
-    keys, counts = [f"k{i % 50}" for i in range(5000)], [i % 7 for i in range(5000)]
-    chunked_keys = pa.chunked_array([keys[:2100], keys[2100:]])
-    for container in (keys, iter(keys), chunked_keys):
-        assert filled(new(), container, column(counts)) == filled(new(), keys, counts)
-    sketch = new()
-    for bad, cause in {None: "missing|NoneType", -1: "negative"}.items():
-        with pytest.raises((TypeError, ValueError), match=f"({cause}).*position 4999; nothing"):
-            sketch.update(chunked_keys, column([*counts[:-1], bad]))
-    with pytest.raises(ValueError, match="5000 keys but 4999 counts"):
-        sketch.update(chunked_keys, column(counts[1:]))
-    assert not sketch
+@pytest.mark.parametrize("kind", [pa.int16(), pa.decimal128(38, 0), pa.decimal256(40, 5)], ids=str)
+def test_counts_may_be_columns(new, kind):
+    assert_serves_as_counts(
+        new, lambda items: pa.chunked_array([items[:7], items[7:3000], items[3000:]], kind)
+    )
+
+
+@pytest.mark.parametrize("scale", [0, 2])
+def test_decimal_counts_at_their_limits(scale):
+    def counted(count):
+        return filled(CountMinSketch(), ["a"], pa.array([count], pa.decimal128(38, scale)))["a"]
+
+    assert [counted(n) for n in (2**63 - 1, 2**63, 2**64 - 1)] == [2**63 - 1, 2**63, 2**64 - 1]
+    for count in (2**64, 2**64 + 2**63, 10**30):
+        with pytest.raises(OverflowError):
+            counted(count)
+    for count in (-(2**63), -(2**63) - 1, -(2**64)):
+        with pytest.raises(ValueError, match="negative"):
+            counted(count)
+    with pytest.raises(ValueError, match=r"whole number, not 1.25: scale"):
+        CountMinSketch().update(["a"], pa.array([Decimal("1.25")]))
 
 
 def test_times_may_be_columns():
     seconds = 1_700_000_000 + np.arange(100)
     expected = filled(WindowedSketch(clock=None), seconds, at=seconds).to_bytes()
-    naive = pd.Series(seconds.astype("M8[s]"))
-    aware = naive.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
-    arrow = [
-        pa.array(aware).cast(pa.timestamp(unit, "Asia/Tokyo")) for unit in ("s", "ms", "us", "ns")
-    ]
-    for at in (naive, aware, list(aware), pl.Series(arrow[2]), pl.Series(seconds * 1.0), *arrow):
+    for unit in UNITS:
+        at = pa.array(seconds.astype("M8[s]")).cast(pa.timestamp(unit, "+09:00"))
         assert filled(WindowedSketch(clock=None), seconds, at=at).to_bytes() == expected
     with pytest.raises(ValueError, match=r"time is missing.*position 1"):
         WindowedSketch(clock=None).update([1, 2], at=pa.array([5, None]))
+    with pytest.raises(TypeError, match="numbers or timestamps"):
+        WindowedSketch(clock=None).update([1], at=pa.array([5], pa.duration("s")))
+
+
+def test_rows_of_tables_and_structs():
+    table = pa.table(COLUMNS)
+    assert (None, None, None, None) in ROWS
+    assert_reads_as(table, ROWS)
+    assert_reads_as(table.to_batches()[0].slice(5), ROWS[5:])
+    assert_reads_as(table.to_struct_array()[9:], ROWS[9:])
+    assert_reads_as(pa.table({"only": table.to_struct_array()}), ROWS)
+    uneven = [
+        pa.chunked_array([column[:at], column[at:]]).dictionary_encode()
+        for column, at in zip(map(pa.array, COLUMNS.values()), (1, 700, 0, 2049), strict=True)
+    ]
+    assert_reads_as(pa.table(uneven, list(COLUMNS)), ROWS)
+
+
+def test_a_struct_in_a_row_is_a_tuple_and_a_null_one_is_none():
+    inner = pa.array([{"x": 0, "y": "-"}, {"x": 1, "y": None}, None, {"x": 2, "y": "é" * 20}] * 600)
+    tuples = [(0, "-"), (1, None), None, (2, "é" * 20)] * 600
+    assert_reads_as(inner[1:], tuples[1:])
+    table = pa.table({"n": range(2399), "s": inner[1:]})
+    assert_reads_as(table.slice(2), list(enumerate(tuples[1:]))[2:])
+
+
+def test_rows_have_the_limits_of_tuples():
+    column, key = pa.array([7]), 7
+    for _ in range(32):
+        column, key = pa.StructArray.from_arrays([column, pa.array([1])], "ab"), (key, 1)
+    assert_reads_as(column, [key])
+    with pytest.raises(ValueError, match="nest at most 32"):
+        CountMinSketch(pa.table([column, column], list("ab")))
+    texts = ["a", "b" * 200_000, "c", "d" * 8_000_000]
+    assert_reads_as(pa.table([texts, texts], list("ab")), list(zip(texts, texts, strict=True)))
+
+
+def test_intervals_without_months_are_durations():
+    kind = pa.month_day_nano_interval()
+    intervals = pa.array([(0, 3, 10**9), None, (0, -1, 86399 * 10**9), (0, 0, 0)], kind)
+    assert_reads_as(intervals, DURATIONS)
+    for interval in ((1, 0, 0), (0, 2**31 - 1, 0)):
+        with pytest.raises(ValueError, match="months has no fixed length"):
+            CountMinSketch(pa.array([interval], kind))
+
+
+@pytest.mark.skipif(not hasattr(pa, "uuid"), reason="this pyarrow has no UUID type")
+def test_uuid_columns_and_their_scalars_are_bytes():
+    column = pa.array([uuid.UUID(int=5).bytes], pa.uuid())
+    sketch = CountMinSketch(column)
+    assert (sketch[uuid.UUID(int=5).bytes], sketch[column[0]], sketch[uuid.UUID(int=5)]) == (
+        1,
+        1,
+        0,
+    )
+
+
+def test_a_scalar_is_its_value():
+    for values in (TEXT, DATES, NAIVE, DURATIONS, DECIMALS):
+        assert CountMinSketch(zip(pa.array(values))) == CountMinSketch(zip(values))
+
+
+def test_times_that_the_standard_library_cannot_hold_come_back_as_the_same_keys():
+    extremes = [2**63 - 1, -(2**63) + 1, 1, 1_700_000_000_123_456_789]
+    for unit in UNITS:
+        for kind in (pa.timestamp(unit), pa.timestamp(unit, "UTC"), pa.duration(unit)):
+            top = filled(TopK(4), pa.array(extremes).cast(kind), [4, 3, 2, 1])
+            listed = dict(TopK.from_bytes(top.to_bytes()).most_common())
+            assert [top[key] for key in listed] == list(listed.values()) == [4, 3, 2, 1]
 
 
 @pytest.mark.parametrize(
     ("column", "advice"),
     [
-        *(
-            (table({"url": [1], "b": [2]}), r"has 2: pass one of them, such as table\['url'\]")
-            for table in (pa.table, pa.record_batch, pd.DataFrame, pl.DataFrame)
-        ),
-        (pa.array([[1]]), "nested type.*cast it to string"),
-        (pa.array([datetime.date.min]), "date type"),
-        (pa.array([1], pa.decimal128(5)), "decimal type"),
-        (pa.array([1], pa.timestamp("s")), "timestamps are not keys"),
-        (pd.Series([1], dtype="M8[s]"), "timestamps are not keys"),
-        (pd.Series([1], dtype="M8[s]").astype("category"), "timestamps are not keys"),
-        (pd.Series([1], dtype="m8[s]"), "timedelta64"),
-        (pd.Series(pd.period_range("2020", periods=1)), "Period"),
-        (pl.Series([object()], dtype=pl.Object), "cannot be read"),
+        (pa.array([[1]]), "list type.*explode it"),
+        (pa.table({"n": [1], "when": [dt.time(1)]}), "column 'when' of time of day type.*date"),
+        (pa.table({"x" * 10**5: [[1]]}), "^.{0,200}$"),
+        (pa.table({}), "no columns"),
     ],
-    ids=lambda value: type(value).__name__,
+    ids=range(4),
 )
 def test_what_cannot_be_read_says_what_to_pass(column, advice):
     with pytest.raises(TypeError, match=advice):

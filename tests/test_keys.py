@@ -1,7 +1,11 @@
 import collections
+import dataclasses
 import datetime
 import decimal
 import enum
+import fractions
+import os
+import pathlib
 import pickle
 import random
 
@@ -88,33 +92,42 @@ def test_long_doubles_are_not_rounded():
     [
         [1],
         {1},
-        object(),
+        {1: 2},
         1j,
-        decimal.Decimal(1),
-        datetime.date.min,
-        np.timedelta64(1, "s"),
+        fractions.Fraction(1, 3),
+        datetime.time(1),
+        pathlib.PurePath("a"),
         np.zeros(1),
+        np.array(1),
+        dataclasses.make_dataclass("Route", ["start"])("here"),
     ],
     ids=lambda key: type(key).__name__,
 )
-def test_other_types_are_refused_by_name(new, key):
+def test_other_types_are_refused_by_name_with_a_conversion_that_works(new, key):
     sketch = new()
     for call in (sketch.add, sketch.estimate, sketch.bounds, lambda key: sketch.add((1, key))):
-        with pytest.raises(TypeError, match=f"type {type(key).__name__}: convert it to str"):
+        with pytest.raises(TypeError, match=f"type {type(key).__name__}: convert it") as caught:
             call(key)
     assert not sketch
+    conversion = str(caught.value).partition("convert it with ")[2]
+    sketch.add(eval(conversion, {"key": key, "os": os, "dataclasses": dataclasses}))
 
 
 @pytest.mark.parametrize(
-    "missing", [None, float("nan"), np.float32("nan"), np.datetime64("NaT", "s")]
+    "missing",
+    [
+        *(None, float("nan"), np.float32("nan"), np.datetime64("NaT", "s"), np.ma.masked),
+        *(np.timedelta64("NaT", "Y"), decimal.Decimal("-NaN"), decimal.Decimal("sNaN")),
+    ],
+    ids=lambda missing: type(missing).__name__,
 )
-def test_a_missing_value_raises_outside_an_array(missing):
-    sketch = CountMinSketch()
-    for wrap in (lambda key: key, lambda key: ("a", key)):
-        for call in (sketch.add, sketch.estimate, lambda key: sketch.update([key] * 100)):
-            with pytest.raises((TypeError, ValueError), match="missing value"):
-                call(wrap(missing))
-    assert not sketch
+def test_a_missing_value_raises_alone_and_is_none_in_a_tuple(missing):
+    sketch = TopK(1)
+    for call in (sketch.add, sketch.estimate, lambda key: sketch.update([key] * 100)):
+        with pytest.raises((TypeError, ValueError), match="missing value"):
+            call(missing)
+    sketch.update([("a", missing, (missing,))] * 100)
+    assert sketch.most_common() == [(("a", None, (None,)), 100)]
 
 
 def test_tuples_have_limits():

@@ -168,7 +168,7 @@ def test_a_list_that_changes_size_during_estimate_many(new, change):
 
 
 @each_class
-@pytest.mark.parametrize("bad", [None, object(), ("a", None)])
+@pytest.mark.parametrize("bad", [None, object(), ("a", object())])
 def test_a_bad_key_among_keys_that_were_put_off(new, bad):
     keys = [key for i in range(700) for key in (i, (i, "é"), str(i))]
     sketch = new()
@@ -191,3 +191,11 @@ def test_a_list_that_is_emptied_counts_up_to_there(new):
     expected = filled(new(), [*keys[:60], 0.5])
     keys[60] = meddler(keys.clear)
     assert filled(new(), keys) == expected
+
+
+@pytest.mark.parametrize("container", [list, iter])
+def test_shared_objects_that_stop_recurring_and_start_again(container):
+    distinct = [(i, "x" * 70) for i in range(9000)]
+    others = distinct * 5  # so that each looks as if it may come again
+    keys = [*distinct, *distinct[:20] * 500, *others[:9000]]
+    assert CountMinSketch(container(keys)) == one_by_one(CountMinSketch(), keys)

@@ -4,6 +4,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING
 
+from countmin._inputs.ngrams import ngrams
 from countmin._sketches.hot_keys import HotKey
 from countmin._sketches.plain import CountMinSketch
 from countmin._sketches.topk import TopK
@@ -25,6 +26,7 @@ __all__ = [
     "WindowedSketch",
     "get_include",
     "load",
+    "ngrams",
 ]
 
 

@@ -4,13 +4,19 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
 from countmin cimport countmin_span
-from countmin._keys.encoding cimport Key
+from countmin._keys.encoding cimport Key, key_state
 from countmin._support.buffer cimport Buffer, buffer_fits, buffer_grow
 from countmin._support.shims cimport likely
 from countmin.cmsketch_core cimport BLOCK, Pair, Table
 
 cdef enum:
     ARENA_BYTES = 120_000
+
+# What a reader of keys stores. Each loop is compiled for its own case.
+cdef enum Output:
+    HASHES = 1
+    KEYS_ONLY = 2  # for the items of tuples
+    HASHES_AND_KEYS = 3
 
 cdef struct Block:
     size_t size
@@ -49,6 +55,14 @@ cdef inline void put_state(Block* block, size_t i, Pair state) noexcept nogil:
     """Keep a key's unfinished hash for finish_hashes."""
     block.hashes[i] = state.first
     block.words[i] = state.second
+
+
+cdef inline void put_key(Block* block, size_t i, const Key* key, Output output,
+                         uint64_t seed) noexcept nogil:
+    if output != KEYS_ONLY:
+        put_state(block, i, key_state(key, seed))
+    if output != HASHES:
+        block.keys[i] = key[0]
 
 
 cdef inline uint8_t* block_claim(Block* block, size_t size) noexcept nogil:

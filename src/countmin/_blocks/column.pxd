@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from countmin._keys.encoding cimport Form
+from countmin._keys.encoding cimport Form, Tag
 
 
 cdef enum Layout:
@@ -12,8 +12,10 @@ cdef enum Layout:
     SIGNED
     UNSIGNED
     FLOATING
+    INTERVALS  # Arrow's months (always 0), days and nanoseconds, which read as nanoseconds
     BOOLEAN_BYTES
     BOOLEAN_BITS
+    DECIMALS  # two's complement, over 10**scale
     # Strings
     FIXED  # item_size bytes
     ZERO_PADDED  # the same, less trailing zeros
@@ -23,7 +25,10 @@ cdef enum Layout:
     SPANS  # countmin_span
     NUMPY_STRINGS  # StringDType, whose descriptor is `text`
     NULLS
-    RECORDS  # tuples of `fields`, each of at most item_size bytes with its forms
+    ENCODED  # Key, but for its hash
+    # Tuples. item_size is a guess at one's size, or 0.
+    RECORDS  # of an item of each of `fields`, whose starts are added to this column's
+    NGRAMS  # of field_count consecutive items of the one field
     # Python objects, which need the GIL
     OBJECTS  # pointers, among which missing values are skipped
     SEQUENCE  # `data` is a list or a tuple
@@ -50,7 +55,9 @@ cdef struct Column:
     const char* const* buffers
     const int64_t* buffer_sizes
     Py_ssize_t buffer_count
-    int64_t tick  # nanoseconds in a timestamp's unit, or 0 if these are not timestamps
+    int64_t tick  # nanoseconds in the unit of dates, times or durations; otherwise 0
+    Tag tag  # which of those they are
+    int scale
 
 # These take a Column by value, so that the compiler knows that their stores cannot change it.
 # `picks` chooses among a dictionary's items; null means the next n in order.
@@ -68,6 +75,10 @@ cdef inline void column_skip(Column* column, Py_ssize_t n) noexcept nogil:
 
 cdef inline bint holds_numbers(const Column* column) noexcept nogil:
     return SIGNED <= column.layout <= BOOLEAN_BITS
+
+
+cdef inline bint holds_tuples(const Column* column) noexcept nogil:
+    return column.layout == RECORDS or column.layout == NGRAMS
 
 
 cdef inline bint holds_objects(const Column* column) noexcept nogil:

@@ -3,6 +3,7 @@
 from libc.math cimport INFINITY, NAN, ldexp
 from libc.stdint cimport int8_t, int16_t, int32_t, uint16_t, uint32_t
 
+from countmin._keys.times cimport day_nanoseconds
 from countmin.cmsketch_core cimport load_word
 
 ctypedef fused number_t:
@@ -86,6 +87,7 @@ cdef const uint64_t* read_words(Column column, const uint64_t* picks, size_t n,
                                 uint64_t* words) noexcept nogil:
     """Numbers as int64, uint64 or double, in `words` unless the column already is so."""
     cdef bint is_signed = column.layout == SIGNED
+    cdef int64_t days
     cdef double value
     cdef size_t i
     if column.layout == BOOLEAN_BITS:
@@ -94,6 +96,11 @@ cdef const uint64_t* read_words(Column column, const uint64_t* picks, size_t n,
     elif column.layout == BOOLEAN_BYTES:
         for i in range(n):
             words[i] = address_at(&column, picks, i)[0] != 0
+    elif column.layout == INTERVALS:
+        for i in range(n):
+            days = <int64_t>load_word(address_at(&column, picks, i)) >> 32
+            words[i] = <uint64_t>days * day_nanoseconds()
+            words[i] += load_word(address_at(&column, picks, i) + 8)
     elif column.item_size == 8:
         if not picks and column.stride == 8 and <size_t>column.data % 8 == 0:
             return <const uint64_t*>column.data + column.start

@@ -1,22 +1,29 @@
 """Hashes a column's keys into a block, without the GIL."""
 
 from libc.math cimport isnan
-from libc.stdint cimport uint8_t, uint32_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, INT64_MIN
 from libc.string cimport memchr, memcpy, memset
 
-from countmin cimport COUNTMIN_BAD_INPUT, COUNTMIN_NO_MEMORY, COUNTMIN_OK, countmin_span
+from countmin cimport (
+    COUNTMIN_BAD_INPUT, COUNTMIN_NO_MEMORY, COUNTMIN_OK, COUNTMIN_WRONG_TYPE, countmin_span,
+)
 from countmin._blocks.block cimport (
-    ARENA_BYTES, block_claim, block_free, block_new, finish_hashes, missing_flags, put_state,
+    HASHES, HASHES_AND_KEYS, KEYS_ONLY, Output, block_claim, finish_hashes, missing_flags, put_key,
 )
 from countmin._blocks.column cimport (
-    CODE_POINTS, FLOATING, NULLS, NUMPY_STRINGS, RECORDS, UNSIGNED, as_double, column_skip,
-    has_bitmap, holds_numbers, mark_missing, read_words,
+    CODE_POINTS, DECIMALS, ENCODED, FLOATING, NULLS, NUMPY_STRINGS, UNSIGNED, address_at, as_double,
+    column_skip, has_bitmap, holds_numbers, holds_tuples, mark_missing, read_words,
 )
 from countmin._blocks.column_strings cimport find_strings
+from countmin._blocks.column_tuples cimport read_tuples
+from countmin._keys.decimals cimport COLUMN_LIMBS, key_of_stored_decimal
 from countmin._keys.encoding cimport (
-    AS_TUPLE, BYTES_KEY, ITEM_HEADER, MAX_FLOAT_BYTES, TUPLE_KEY, Form, Key, key_of_bytes,
-    key_of_float, key_of_huge_float, key_of_integer, key_state, write_item,
+    BYTES_KEY, MAX_FLOAT_BYTES, TIME_BYTES, Form, Key, key_extent, key_of_bytes, key_of_float,
+    key_of_huge_float, key_of_integer, key_of_none, key_of_tagged,
 )
+from countmin._keys.objects cimport tuple_size_error
+from countmin._keys.times cimport ticks_tail
+from countmin._support.shims cimport likely
 from countmin.cmsketch_core cimport BLOCK
 
 
@@ -26,54 +33,82 @@ cdef inline void note_missing(const Column* column, const uint64_t* picks,
         mark_missing(column[0], picks, block.size, missing_flags(block))
 
 
-cdef void hash_integers(Column column, const uint64_t* words, Block* block) noexcept nogil:
+cdef inline void put_integers(Column column, const uint64_t* words, Block* block, Output output,
+                              uint64_t seed) noexcept nogil:
     cdef bint is_unsigned = column.layout == UNSIGNED
-    cdef uint64_t seed = block.table.hashing.murmur_seed
     cdef size_t i
-    block.table.kernels.hash_integers(words, block.size, is_unsigned, seed, block.hashes)
-    if block.keys:
+    if output != KEYS_ONLY:
+        block.table.kernels.hash_integers(words, block.size, is_unsigned, seed, block.hashes)
+    if output != HASHES:
         for i in range(block.size):
             key_of_integer(&block.keys[i], words[i], is_unsigned, column.form)
             block.keys[i].hash = block.hashes[i]
 
 
-cdef bint hash_odd_float(double value, size_t i, Block* block) noexcept nogil:
-    """False if the block must end before it."""
+cdef inline void put_times(Column column, const uint64_t* words, Block* block, Output output,
+                           uint64_t seed) noexcept nogil:
     cdef Key key
-    cdef uint8_t[MAX_FLOAT_BYTES] local
-    cdef uint8_t* room = &local[0]
-    if isnan(value):
-        missing_flags(block)[i] = True
-        key_of_float(&key, 0)
-    else:
-        if block.keys:
-            room = block_claim(block, MAX_FLOAT_BYTES)
-            if not room:
-                return False
-        key_of_huge_float(&key, value, room)
-    put_state(block, i, key_state(&key, block.table.hashing.murmur_seed))
-    if block.keys:
-        block.keys[i] = key
+    cdef size_t i
+    for i in range(block.size):
+        if not likely(<int64_t>words[i] != INT64_MIN):  # NaT
+            missing_flags(block)[i] = True
+        key_of_tagged(&key, ticks_tail(column.tag, <int64_t>words[i], column.tick), TIME_BYTES)
+        put_key(block, i, &key, output, seed)
+
+
+cdef bint put_passing_key(Block* block, size_t i, Key* key, Output output,
+                          uint64_t seed) noexcept nogil:
+    """For a key whose bytes are about to go. False if the block must end before it."""
+    cdef uint8_t* copy
+    if output != HASHES and key_extent(key):
+        copy = block_claim(block, key.size)
+        if not copy:
+            block.size = i
+            return False
+        key.data = <const uint8_t*>memcpy(copy, key.data, key.size)
+    put_key(block, i, key, output, seed)
     return True
 
 
-cdef inline void hash_floats(Block* block, Key* keys, const uint64_t* words) noexcept nogil:
-    cdef uint64_t seed = block.table.hashing.murmur_seed
+cdef bint put_odd_float(double value, size_t i, Block* block, Output output,
+                        uint64_t seed) noexcept nogil:
+    cdef Key key
+    cdef uint8_t[MAX_FLOAT_BYTES] room
+    if isnan(value):
+        missing_flags(block)[i] = True
+        key_of_none(&key)
+    else:
+        key_of_huge_float(&key, value, room)
+    return put_passing_key(block, i, &key, output, seed)
+
+
+cdef inline void put_floats(const uint64_t* words, Block* block, Output output,
+                            uint64_t seed) noexcept nogil:
     cdef Key key
     cdef size_t i
     for i in range(block.size):
         if key_of_float(&key, as_double(words[i])):
-            put_state(block, i, key_state(&key, seed))
-            if keys:
-                keys[i] = key
-        elif not hash_odd_float(as_double(words[i]), i, block):
-            block.size = i
+            put_key(block, i, &key, output, seed)
+        elif not put_odd_float(as_double(words[i]), i, block, output, seed):
             return
 
 
-cdef inline void hash_strings(Block* block, Key* keys, Form form, size_t lowest) noexcept nogil:
+cdef void put_decimals(Column column, const uint64_t* picks, Block* block, Output output,
+                       uint64_t seed) noexcept nogil:
+    cdef uint32_t[COLUMN_LIMBS] room
+    cdef Key key
+    cdef size_t i
+    for i in range(block.size):
+        key_of_stored_decimal(&key, address_at(&column, picks, i), column.item_size, column.scale,
+                              room)
+        key.form = column.form
+        if not put_passing_key(block, i, &key, output, seed):
+            return
+
+
+cdef inline void put_strings(Block* block, Form form, size_t lowest, Output output,
+                             uint64_t seed) noexcept nogil:
     """Strings at `lowest` and above have 8 readable bytes before them."""
-    cdef uint64_t seed = block.table.hashing.murmur_seed
     cdef countmin_span span
     cdef Key key
     cdef size_t i
@@ -81,53 +116,7 @@ cdef inline void hash_strings(Block* block, Key* keys, Form form, size_t lowest)
         span = block.spans[i]
         key_of_bytes(&key, <const uint8_t*>span.data, span.size, <size_t>span.data >= lowest,
                      BYTES_KEY, form)
-        put_state(block, i, key_state(&key, seed))
-        if keys:
-            keys[i] = key
-
-
-cdef bint append_field(Column field, Block* items, uint8_t* rows, size_t row_bytes,
-                       uint64_t* sizes) noexcept nogil:
-    """Append each of the field's keys to its row. False means out of memory."""
-    cdef size_t i
-    while field.length:
-        if read_keys(&field, field.length, items):
-            return False
-        for i in range(items.size):
-            write_item(rows + sizes[0], &items.keys[i])
-            sizes[0] += ITEM_HEADER + items.keys[i].size
-            rows += row_bytes
-            sizes += 1
-        column_skip(&field, items.size)
-    return True
-
-
-cdef void hash_records(Column column, Block* block) noexcept nogil:
-    """This leaves the block empty if memory runs out."""
-    cdef size_t i, place, row_bytes = column.item_size + 16
-    cdef size_t n = min(block.size, max(<size_t>ARENA_BYTES // row_bytes, <size_t>1))
-    cdef uint8_t* rows = block_claim(block, n * row_bytes)
-    cdef Block* items = block_new(block.table, True)
-    cdef uint64_t* sizes = block.positions
-    cdef Column field
-    cdef Key key
-    memset(sizes, 0, 8 * n)
-    for place in range(column.field_count):
-        field = column.fields[place]
-        field.start, field.length = column.start, n
-        if not (rows and items and append_field(field, items, rows, row_bytes, sizes)):
-            n = 0
-    block_free(items)
-    block.size = n
-    for i in range(n):
-        key_of_bytes(&key, rows, sizes[i], True, TUPLE_KEY, AS_TUPLE)
-        put_state(block, i, key_state(&key, block.table.hashing.murmur_seed))
-        if block.keys:
-            for place in range(column.field_count):
-                rows[key.size + place] = column.fields[place].form
-            key.item_forms = <uint32_t>column.field_count
-            block.keys[i] = key
-        rows += row_bytes
+        put_key(block, i, &key, output, seed)
 
 
 cdef bint read_positions(const Column* column, Block* block) noexcept nogil:
@@ -160,14 +149,15 @@ cdef bint tally_positions(Column column, Block* block, uint64_t* tallies) noexce
     return True
 
 
-cdef countmin_status read_keys(const Column* column, size_t n, Block* block) noexcept nogil:
-    """Hash up to n keys, and at least one, into the block."""
+cdef inline countmin_status read_column(const Column* column, size_t n, Block* block,
+                                        Output output) noexcept nogil:
+    cdef uint64_t seed = 0 if output == KEYS_ONLY else block.table.hashing.murmur_seed
     cdef const uint64_t* picks = NULL
     cdef const uint64_t* words
-    cdef size_t lowest
+    cdef countmin_status status
+    cdef size_t i, lowest
     block.size = n
     block.any_missing = False
-    block.arena.size = 0
     note_missing(column, NULL, block)
     if column.dictionary:
         if read_positions(column, block):
@@ -179,31 +169,65 @@ cdef countmin_status read_keys(const Column* column, size_t n, Block* block) noe
     if column.layout == NULLS or column.dictionary:  # the latter: all null, with no dictionary
         memset(missing_flags(block), 1, n)
         memset(block.hashes, 0, 8 * n)
-        if block.keys:
+        if output != HASHES:
             memset(block.keys, 0, sizeof(Key) * n)
-    elif holds_numbers(column):
+        return COUNTMIN_OK
+    if holds_numbers(column):
         words = read_words(column[0], picks, n, block.words)
-        if column.layout != FLOATING:
-            hash_integers(column[0], words, block)
-            return COUNTMIN_OK
-        # Each call is compiled for its own case.
-        if block.keys:
-            hash_floats(block, block.keys, words)
+        if column.layout == FLOATING:
+            put_floats(words, block, output, seed)
+        elif column.tick:
+            put_times(column[0], words, block, output, seed)
         else:
-            hash_floats(block, NULL, words)
-        finish_hashes(block)
-    elif column.layout == RECORDS:
-        hash_records(column[0], block)
-        finish_hashes(block)
+            put_integers(column[0], words, block, output, seed)
+            return COUNTMIN_OK
+    elif column.layout == DECIMALS:
+        put_decimals(column[0], picks, block, output, seed)
+    elif column.layout == ENCODED:
+        for i in range(n):
+            put_key(block, i, <const Key*>address_at(column, picks, i), output, seed)
+    elif holds_tuples(column):
+        status = read_tuples(column, block, output, read_items)
+        if status:
+            return status
     elif find_strings(column[0], picks, block):
         lowest = <size_t>column.floor + 8 if column.floor else <size_t>-1
         if column.layout == CODE_POINTS or column.layout == NUMPY_STRINGS:
             lowest = 0
-        if block.keys:
-            hash_strings(block, block.keys, column.form, lowest)
-        else:
-            hash_strings(block, NULL, column.form, lowest)
-        finish_hashes(block)
+        put_strings(block, column.form, lowest, output, seed)
     else:
         return COUNTMIN_BAD_INPUT
+    if output != KEYS_ONLY:
+        finish_hashes(block)
     return COUNTMIN_OK if block.size else COUNTMIN_NO_MEMORY
+
+
+cdef countmin_status read_items(const Column* column, size_t n, Block* block) noexcept nogil:
+    """Put up to n keys in the block as a tuple would hold them: unhashed, and None if missing.
+
+    This adds to the arena, so COUNTMIN_NO_MEMORY may only mean that the arena is full.
+    """
+    cdef countmin_status status = read_column(column, n, block, KEYS_ONLY)
+    cdef size_t i
+    if block.any_missing and not status:
+        for i in range(block.size):
+            if block.missing[i]:
+                key_of_none(&block.keys[i])
+    return status
+
+
+cdef countmin_status read_keys(const Column* column, size_t n, Block* block) noexcept nogil:
+    """Hash up to n keys, and at least one, into the block."""
+    block.arena.size = 0
+    if block.keys:
+        return read_column(column, n, block, HASHES_AND_KEYS)
+    return read_column(column, n, block, HASHES)
+
+
+cdef object key_error(countmin_status status):
+    """The exception for a status that read_keys or read_items returned."""
+    if status == COUNTMIN_NO_MEMORY:
+        return MemoryError()
+    if status == COUNTMIN_WRONG_TYPE:
+        return tuple_size_error()
+    return ValueError("the column is malformed: an offset or index in it is out of range")

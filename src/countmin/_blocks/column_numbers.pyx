@@ -3,14 +3,37 @@
 from libc.stdint cimport int64_t, uint32_t, INT64_MAX
 
 from countmin._blocks.column cimport (
-    ABSENT, FLOATING, SIGNED, Layout, as_double, column_skip, leading_present, read_words,
+    ABSENT, DECIMALS, FLOATING, SIGNED, Layout, address_at, as_double, column_skip, leading_present,
+    read_words,
 )
 from countmin._blocks.numbers cimport (
     NANOSECONDS, as_count, is_count, max_time, no_time, time_of_seconds, time_of_ticks,
     time_range_error,
 )
+from countmin._keys.decimals cimport COLUMN_LIMBS, key_of_stored_decimal
+from countmin._keys.encoding cimport INTEGER_KEY, Key
 from countmin._support.shims cimport likely
-from countmin.cmsketch_core cimport BLOCK
+from countmin.cmsketch_core cimport BLOCK, load_word
+
+import decimal
+
+
+cdef size_t read_decimal_counts(Column column, size_t n, uint64_t* counts) noexcept nogil:
+    """How many lead the column."""
+    cdef uint32_t[COLUMN_LIMBS] room
+    cdef const char* stored
+    cdef Key key
+    cdef size_t i
+    for i in range(n):
+        stored = address_at(&column, NULL, i)
+        if not column.scale and column.item_size == 16 and not load_word(stored + 8):
+            counts[i] = load_word(stored)  # as SQL's sum() of integers is
+            continue
+        key_of_stored_decimal(&key, stored, column.item_size, column.scale, room)
+        if key.kind != INTEGER_KEY or key.tail.second or key.size != 8 + (key.tail.first >> 63):
+            return i
+        counts[i] = key.tail.first
+    return n
 
 
 cdef bint read_counts(const Column* column, Block* block) noexcept nogil:
@@ -18,7 +41,10 @@ cdef bint read_counts(const Column* column, Block* block) noexcept nogil:
     cdef size_t i, n = block.size
     cdef const uint64_t* counts = NULL
     cdef uint64_t low = 0, high = 0, bits = 0
-    if column.layout != ABSENT:
+    if column.layout == DECIMALS:
+        n = read_decimal_counts(column[0], leading_present(column, n), block.weights)
+        counts = block.weights
+    elif column.layout != ABSENT:
         n = leading_present(column, n)
         counts = read_words(column[0], NULL, n, block.weights)
     if column.layout == FLOATING:
@@ -94,6 +120,9 @@ cdef object item_at(const Column* column):
     cdef uint64_t word = 0
     if not leading_present(column, 1):
         return None
+    if column.layout == DECIMALS:
+        stored = address_at(column, NULL, 0)[:column.item_size]
+        return decimal.Decimal(f"{int.from_bytes(stored, 'little', signed=True)}e{-column.scale}")
     word = read_words(column[0], NULL, 1, &word)[0]
     if column.layout == FLOATING:
         return as_double(word)

@@ -165,7 +165,7 @@ cdef int read_put_off_keys(const Column* column, Block* block, PutOff* put_off, 
                 return False
             pointer = pointer_at(pointers, i)
             item = <object>pointer if pointer else None
-            if block.keys or (memo and may_recur(item)):
+            if block.keys or may_recur(memo, item):
                 if not read_slowly(item, block.table.hashing.murmur_seed, writer, memo, &key,
                                    &state):
                     skip_missing(item, column, block, i)
@@ -176,7 +176,7 @@ cdef int read_put_off_keys(const Column* column, Block* block, PutOff* put_off, 
                 else:
                     raise MemoryError()
             else:
-                write_object(writer, item, &written[waiting])
+                write_object(writer, item, 0, &written[waiting])
                 if written[waiting].is_missing:
                     skip_missing(item, column, block, i)
                 else:

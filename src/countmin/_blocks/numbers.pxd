@@ -4,15 +4,9 @@ from cpython.long cimport PyLong_CheckExact
 from libc.stdint cimport int64_t, uint64_t, INT64_MIN
 
 from countmin._keys.objects cimport read_word
+from countmin._keys.times cimport NANOSECONDS
 from countmin._support.shims cimport likely
 
-cdef enum:
-    NANOSECONDS = 1000000000
-
-# Nanoseconds in each unit that times are read in without conversion.
-cdef dict TICKS
-
-cdef object readable_times(object times)
 cdef uint64_t as_unusual_count(object count) except? 0
 cdef int64_t as_time(object moment) except? -1
 cdef object time_range_error(object moment)

@@ -3,6 +3,9 @@
 from cpython.number cimport PyIndex_Check, PyNumber_Index
 from libc.stdint cimport UINT64_MAX
 
+from countmin._keys.decimals cimport decimal_type
+from countmin._keys.times cimport TICKS, in_readable_unit
+
 from datetime import datetime, timedelta, timezone
 
 import numpy as np
@@ -10,8 +13,17 @@ import numpy as np
 cdef object EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 cdef object MICROSECOND = timedelta(microseconds=1)
 cdef object FLOATS = (float, np.floating)
+cdef object TOO_LARGE = 2**65
 
-TICKS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+
+cdef object fractional_count_error(object count):
+    text = f"{count!s:.40}"
+    if "nan" in text.lower():
+        return ValueError(f"a count must be a whole number, not {text}: fill in the missing counts")
+    return ValueError(
+        f"a count must be a whole number, not {text}: scale all the counts by one factor and "
+        "round them, as in (counts * 100).round(), then divide the estimates by that factor"
+    )
 
 
 cdef uint64_t as_unusual_count(object count) except? 0:
@@ -19,8 +31,12 @@ cdef uint64_t as_unusual_count(object count) except? 0:
         count = PyNumber_Index(count)
     elif isinstance(count, FLOATS):
         if not count.is_integer():
-            raise ValueError(f"a count must be a whole number, not {count}")
+            raise fractional_count_error(count)
         count = int(count)
+    elif isinstance(count, decimal_type):
+        if not count.is_finite() or count != count.to_integral_value():
+            raise fractional_count_error(count)
+        count = int(max(-TOO_LARGE, min(count, TOO_LARGE)))  # its exponent may be huge
     elif isinstance(count, np.bool_):
         return bool(count)
     else:
@@ -35,14 +51,6 @@ cdef uint64_t as_unusual_count(object count) except? 0:
     return count
 
 
-cdef object readable_times(object times):
-    """A datetime64 scalar or array, in one of the units of TICKS."""
-    unit = np.datetime_data(times.dtype)[0]
-    if unit not in TICKS:
-        unit = "ns" if unit in ("ps", "fs", "as") else "s"
-    return times.astype(f"datetime64[{unit}]", copy=False)
-
-
 cdef int64_t as_time(object moment) except? -1:
     cdef int64_t time, tick
     if isinstance(moment, float):
@@ -55,7 +63,7 @@ cdef int64_t as_time(object moment) except? -1:
                 f"the datetime {moment} has no time zone: give it one, such as timezone.utc")
         time = time_of_ticks((moment - EPOCH) // MICROSECOND, 1000, max_time() // 1000)
     elif isinstance(moment, np.datetime64):
-        readable = readable_times(moment)
+        readable = in_readable_unit(moment)
         tick = TICKS[np.datetime_data(readable.dtype)[0]]
         time = time_of_ticks(readable.astype(np.int64), tick, max_time() // tick)
     elif isinstance(moment, FLOATS):
@@ -71,6 +79,8 @@ cdef int64_t as_time(object moment) except? -1:
 
 
 cdef object time_range_error(object moment):
+    if isinstance(moment, int) and moment.bit_length() > 128:
+        moment = f"of {moment.bit_length()} bits"
     return ValueError(
         f"the time {moment} is not between the years 1717 and 2223; "
         "numbers are read as epoch seconds, not milliseconds"

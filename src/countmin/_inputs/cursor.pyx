@@ -7,22 +7,28 @@ from cpython.set cimport PyAnySet_CheckExact
 from cpython.tuple cimport PyTuple_CheckExact
 
 from countmin._blocks.column cimport (
-    NULLS, SEQUENCE, SIGNED, column_skip, holds_numbers, holds_objects,
+    DECIMALS, NULLS, SEQUENCE, SIGNED, column_skip, holds_numbers, holds_objects, holds_tuples,
 )
 from countmin._blocks.column_numbers cimport number_error, read_counts, read_times
 from countmin._blocks.numbers cimport as_count, as_time
-from countmin._inputs.chunks cimport array_chunk, sequence_chunk
+from countmin._inputs.arrays cimport array_chunk
+from countmin._inputs.chunks cimport ChunkSource, sequence_chunk
 from countmin._inputs.families cimport (
-    ARRAY, ARROW_IN_MEMORY, BINARY, MAPPING, ORDERED, PANDAS, SCALAR, TEXT, UNORDERED, Family,
-    family_of,
+    ARRAY, ARROW_IN_MEMORY, ARROW_STREAM, BINARY, CHUNK_SOURCE, MAPPING, ORDERED, PANDAS, QUERY,
+    SCALAR, TEXT, UNORDERED, family_of, is_table,
 )
+from countmin._keys.encoding cimport DURATION_TAG
 from countmin.cmsketch_core cimport BLOCK
+
+from itertools import chain
 
 import numpy as np
 
+from countmin._inputs.arrays import array_chunks
 from countmin._inputs.arrow import arrow_chunks
-from countmin._inputs.chunks import array_chunks, set_chunks
+from countmin._inputs.chunks import set_chunks
 from countmin._inputs.pandas import pandas_chunks, pandas_values
+from countmin._inputs.tables import table_chunks
 
 cnp.import_array()
 
@@ -89,29 +95,56 @@ cdef class Cursor:
             raise ValueError(f"there are {keys} keys but {self.length} {NOUNS[self.role]}")
         return 0
 
+    cdef int check_order(self, Cursor other) except -1:
+        """Refuse two inputs whose items need not come in the same order."""
+        if min(self.family, other.family) >= ARROW_STREAM and QUERY in (self.family, other.family):
+            raise TypeError(
+                f"the {NOUNS[other.role]} and the {NOUNS[self.role]} would each run the query, and "
+                "their rows might come in different orders: pass one relation with both, and name "
+                f"the column, as in {ARGUMENTS[self.role]}=\"n\""
+            )
+        return 0
+
+    cdef int read_as_tables(self, first) except -1:
+        """Go on in chunks, since the first of the items is a table."""
+        self.chunks, self.items = table_chunks(chain([first], self.items)), None
+        self.length = -1
+        return 0
+
+    cdef int look_for_tables(self) except -1:
+        """Take the first of the items to see if they are tables. This makes them slower to read."""
+        if self.items is not None and (first := next(self.items, END)) is not END:
+            if is_table(first):
+                return self.read_as_tables(first)
+            self.items = chain([first], self.items)
+        return 0
+
     cdef int check_spent(self) except -1:
         if self.available():
             raise ValueError(f"there are more {NOUNS[self.role]} than keys")
         return 0
 
 
+cdef inline bint suits(const Column* column, Role role) noexcept:
+    """Whether a column holds counts, or times."""
+    if column.dictionary:
+        return False
+    if role == COUNTS:
+        return (holds_numbers(column) and not column.tick) or column.layout == DECIMALS
+    return holds_numbers(column) and column.tag != DURATION_TAG
+
+
 cdef int begin(Cursor cursor, Chunk chunk) except -1:
     cdef const Column* column = &chunk.column
-    if cursor.role == KEYS:
-        if column.tick:
-            raise TypeError("timestamps are not keys: convert them to integers or strings")
-    elif holds_objects(column):
-        cursor.items = iter(chunk.owner[0])
+    if cursor.role != KEYS and holds_objects(column):
+        cursor.items = iter(chunk.owner)
         return 0
-    elif column.length and (
-        not holds_numbers(column)
-        or column.dictionary != NULL
-        or (cursor.role == COUNTS and column.tick != 0)
-    ):
+    if cursor.role != KEYS and column.length and not suits(column, cursor.role):
         raise TypeError(
             f"{ARGUMENTS[cursor.role]} must be a plain column of numbers"
             f"{' or timestamps' if cursor.role == TIMES else ''}"
             f"{', but all of it is missing' if column.layout == NULLS else ''}"
+            f"{', not several columns' if holds_tuples(column) else ''}"
         )
     cursor.chunk = chunk
     cursor.rest = column[0]
@@ -173,6 +206,8 @@ cdef int open_iterable(Cursor cursor, object container, Family family) except -1
         ) from None
     if family in (BINARY, ORDERED, UNORDERED, MAPPING):
         cursor.length = len(container)
+    if family == ORDERED and cursor.role == KEYS and is_table(next(iter(container), None)):
+        cursor.read_as_tables(next(cursor.items))
     return 0
 
 
@@ -182,7 +217,8 @@ cdef Cursor open_cursor(object container, Role role):
     cursor.role = role
     cursor.length = -1
     if role == KEYS and (PyList_CheckExact(container) or PyTuple_CheckExact(container)):
-        container = sequence_chunk(container)
+        if not starts_with_table(container):
+            container = sequence_chunk(container)
     if type(container) is Chunk:
         cursor.length = (<Chunk>container).column.length
         begin(cursor, <Chunk>container)
@@ -194,6 +230,8 @@ cdef Cursor open_cursor(object container, Role role):
         open_iterable(cursor, container, family)
     elif family == ARRAY:
         open_array(cursor, np.asanyarray(container))
+    elif family == CHUNK_SOURCE:
+        cursor.chunks, cursor.length = container._chunks(), (<ChunkSource>container).length
     elif family == PANDAS:
         values = pandas_values(container)
         if cnp.PyArray_Check(values):
@@ -201,7 +239,7 @@ cdef Cursor open_cursor(object container, Role role):
         else:
             cursor.chunks, cursor.length = pandas_chunks(values), len(values)
     else:
-        cursor.chunks = arrow_chunks(container)
+        cursor.chunks, cursor.family = arrow_chunks(container), family
         if family == ARROW_IN_MEMORY:
             cursor.length = len(container)
     return cursor

@@ -11,8 +11,11 @@ cdef enum Family:
     MAPPING
     # Read in chunks
     ARRAY
+    CHUNK_SOURCE
     PANDAS
     ARROW_IN_MEMORY
     ARROW_STREAM
+    QUERY  # an Arrow stream that is made anew each time, in any order
 
 cdef Family family_of(object container) except *
+cdef bint is_table(object item) except -1

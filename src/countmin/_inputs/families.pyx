@@ -1,5 +1,7 @@
 """Tells containers apart, once for each type: the questions cost more than a short batch does."""
 
+from countmin._inputs.chunks cimport ChunkSource
+
 import array
 from collections.abc import Iterator, Mapping, MappingView, Sequence, Set
 
@@ -11,34 +13,41 @@ cdef enum:
 cdef dict families = {}
 
 
-cdef Family classify(object kind) except *:
-    if issubclass(kind, str):
+cdef Family classify(object cls) except *:
+    if issubclass(cls, str):
         return TEXT
-    if issubclass(kind, (bytes, bytearray, memoryview)):
+    if issubclass(cls, (bytes, bytearray, memoryview)):
         return BINARY
-    if issubclass(kind, Mapping) and not issubclass(kind, Iterator):
+    if issubclass(cls, Mapping) and not issubclass(cls, Iterator):
         return MAPPING
-    if is_pandas(kind):
+    if issubclass(cls, ChunkSource):
+        return CHUNK_SOURCE
+    if is_pandas(cls):
         return PANDAS
-    if hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "__arrow_c_array__"):
+    if hasattr(cls, "__arrow_c_stream__") or hasattr(cls, "__arrow_c_array__"):
         # len() alone is no sign of data in memory: on a DuckDB relation it runs the query.
-        if hasattr(kind, "__len__") and (hasattr(kind, "null_count") or hasattr(kind, "num_rows")):
+        if hasattr(cls, "__len__") and (hasattr(cls, "null_count") or hasattr(cls, "num_rows")):
             return ARROW_IN_MEMORY
-        return ARROW_STREAM
-    if hasattr(kind, "__array__") or kind is array.array:
+        return QUERY if hasattr(cls, "sql_query") else ARROW_STREAM
+    if hasattr(cls, "__array__") or cls is array.array:
         return ARRAY
-    if issubclass(kind, Set):
+    if issubclass(cls, Set):
         return UNORDERED
-    if issubclass(kind, (Sequence, MappingView)):
+    if issubclass(cls, (Sequence, MappingView)):
         return ORDERED
-    return ITERABLE if hasattr(kind, "__iter__") else SCALAR
+    return ITERABLE if hasattr(cls, "__iter__") else SCALAR
 
 
 cdef Family family_of(object container) except *:
-    kind = type(container)
-    family = families.get(kind)
+    cls = type(container)
+    family = families.get(cls)
     if family is None:
         if len(families) >= MOST_TYPES:
             families.clear()
-        family = families[kind] = <int>classify(kind)
+        family = families[cls] = <int>classify(cls)
     return <Family><int>family
+
+
+cdef bint is_table(object item) except -1:
+    """Whether it is a record batch or a data frame, of which an iterable may hold many."""
+    return family_of(item) >= PANDAS and hasattr(type(item), "columns")

@@ -10,25 +10,49 @@ from countmin.cmsketch_core cimport (
 )
 
 # Keys are equal when their kinds and bytes are.
-cdef enum Kind:
+cpdef enum Kind:
     BYTES_KEY
     INTEGER_KEY
     FLOAT_KEY
-    TUPLE_KEY
+    TUPLE_KEY  # or, if its first byte is a Tag, what that says
+
+# The first byte of a key of kind 3 that is no tuple. A tuple's is the kind of its first item.
+cpdef enum Tag:
+    UNTAGGED = 0
+    NONE_TAG = 4
+    DATE_TAG
+    NAIVE_TIME_TAG
+    AWARE_TIME_TAG
+    DURATION_TAG
+    DECIMAL_TAG
+    UUID_TAG
+    IPV4_ADDRESS_TAG
+    IPV6_ADDRESS_TAG
+    IPV4_NETWORK_TAG
+    IPV6_NETWORK_TAG
+    IPV4_INTERFACE_TAG
+    IPV6_INTERFACE_TAG
 
 # The type that a key came as. It affects only what a TopK gives back.
-cdef enum Form:
+cpdef enum Form:
     AS_BYTES
     AS_STR
     AS_INT
     AS_BOOL
     AS_FLOAT
     AS_TUPLE
+    AS_DECIMAL
+    AS_TAGGED  # the type that its tag names
+
+cpdef enum Limit:
+    MAX_NESTING = 32
+    MAX_TUPLE_BYTES = 1 << 24
+    MAX_DECIMAL_DIGITS = 10000  # and the greatest size of a decimal's exponent
 
 cdef enum:
     MAX_FLOAT_BYTES = 136  # a float that is a whole number is encoded as that integer
     ITEM_HEADER = 5  # a tuple item's kind and size
-    MAX_TUPLE_BYTES = 1 << 24
+    TIME_BYTES = 13  # of a date, a time or a duration, with its tag
 
 cdef struct Key:
     uint64_t hash
@@ -87,6 +111,35 @@ cdef inline bint key_of_float(Key* key, double value) noexcept nogil:
     key_of_integer(key, whole ^ (whole ^ load_word(&value)) & fractional, False, AS_FLOAT)
     key.kind = INTEGER_KEY + (fractional & FLOAT_KEY - INTEGER_KEY)
     return True
+
+
+cdef inline void key_of_tagged(Key* key, Pair tail, size_t size) noexcept nogil:
+    """One of under 16 bytes."""
+    key.tail = tail
+    key.data = NULL
+    key.size = size
+    key.item_forms = 0
+    key.kind = TUPLE_KEY
+    key.form = AS_TAGGED
+
+
+cdef inline void key_of_none(Key* key) noexcept nogil:
+    """A missing value, which is a key only inside a tuple."""
+    key_of_tagged(key, Pair(<uint64_t>NONE_TAG, 0), 1)
+
+
+cdef inline Pair time_tail(Tag tag, int64_t ticks, uint32_t tick, uint32_t extra) noexcept nogil:
+    """The tag, then ticks * tick + extra in 12 bytes. Neither is above 10**9."""
+    cdef uint64_t low = <uint64_t><uint32_t>ticks * tick + extra
+    cdef uint64_t high = <uint64_t>((ticks >> 32) * <int64_t>tick) + (low >> 32)
+    return Pair(<uint64_t>tag | <uint64_t><uint32_t>low << 8 | high << 40, high >> 24)
+
+
+cdef inline size_t fewest_bytes(const uint8_t* number, size_t size) noexcept nogil:
+    """The size of a two's complement number, less the bytes past 8 that only repeat its sign."""
+    while size > 8 and number[size - 1] == (0xFF if number[size - 2] & 0x80 else 0):
+        size -= 1
+    return size
 
 
 cdef inline void write_key(uint8_t* out, const Key* key) noexcept nogil:

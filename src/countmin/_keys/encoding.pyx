@@ -70,13 +70,6 @@ cdef size_t write_utf8(const void* units, size_t unit_bytes, size_t n, uint8_t* 
     return transcode(<const uint32_t*>units, n, out)
 
 
-cdef inline size_t shortest(const uint8_t* number, size_t size) noexcept nogil:
-    """The size of a two's complement number, less the bytes past 8 that only repeat its sign."""
-    while size > 8 and number[size - 1] == (0xFF if number[size - 2] & 0x80 else 0):
-        size -= 1
-    return size
-
-
 cdef size_t write_digits(const uint32_t* digits, Py_ssize_t signed_count,
                          uint8_t* out) noexcept nogil:
     """Encode an int of three or more 30-bit digits. `out` needs 4 bytes for each, and 24 more."""
@@ -96,7 +89,7 @@ cdef size_t write_digits(const uint32_t* digits, Py_ssize_t signed_count,
         memcpy(place + 8, &high, 8)
         place += 15
     place[0] = 0xFF if signed_count < 0 else 0
-    return shortest(out, (30 * (count - 1) + bit_length(digits[count - 1])) // 8 + 1)
+    return fewest_bytes(out, (30 * (count - 1) + bit_length(digits[count - 1])) // 8 + 1)
 
 
 cdef void key_of_huge_float(Key* key, double value, uint8_t* room) noexcept nogil:
@@ -112,4 +105,4 @@ cdef void key_of_huge_float(Key* key, double value, uint8_t* room) noexcept nogi
     cdef int64_t significant = <int64_t>ldexp(value, -8 * <int>zeros)
     memset(room, 0, zeros)
     memcpy(room + zeros, &significant, 8)
-    key_of_bytes(key, room, shortest(room, zeros + 8), False, INTEGER_KEY, AS_FLOAT)
+    key_of_bytes(key, room, fewest_bytes(room, zeros + 8), False, INTEGER_KEY, AS_FLOAT)

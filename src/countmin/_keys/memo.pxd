@@ -1,4 +1,4 @@
-# A batch's memory of costly keys. _memo.pyx says why it has one.
+# A batch's memory of costly keys. memo.pyx says why it has one.
 
 from cpython.object cimport PyObject
 from libc.stdint cimport uint8_t, uint16_t, uint64_t
@@ -15,6 +15,7 @@ cdef enum:
     # An object with no more references than this is unlikely to come again in the same batch.
     FEW_REFERENCES = 4
     SLOT_BITS = 16
+    TRIAL = 32  # misses without a hit, after which the memo pauses
 
 cdef struct Remembered:
     PyObject* item  # a reference, so that no other object can take its address
@@ -22,6 +23,9 @@ cdef struct Remembered:
 
 cdef struct Memo:
     bint states_suffice  # the sketch keeps no keys, so a recalled object need not be written out
+    size_t credit  # how many more misses are allowed
+    size_t reward  # what a hit adds to that
+    size_t paused  # how many more objects go by without a search
     size_t size
     size_t key_bytes
     Remembered* entries
@@ -35,12 +39,23 @@ cdef void memo_free(Memo* memo) noexcept
 
 cdef inline void memo_init(Memo* memo, bint keeps_keys) noexcept:
     memo.states_suffice = not keeps_keys
-    memo.size = memo.key_bytes = 0
+    memo.credit = TRIAL
+    memo.size = memo.key_bytes = memo.paused = 0
     memo.entries = NULL
 
 
-cdef inline bint may_recur(object item) noexcept:
-    return reference_count(item) > FEW_REFERENCES and isinstance(item, (str, tuple, bytes, int))
+cdef inline bint may_recur(Memo* memo, object item) noexcept:
+    """Whether to search for the item. `memo` may be null."""
+    if not (
+        memo
+        and reference_count(item) > FEW_REFERENCES
+        and isinstance(item, (str, tuple, bytes, int))
+    ):
+        return False
+    if likely(not memo.paused):
+        return True
+    memo.paused -= 1
+    return False
 
 
 cdef inline uint16_t* slot_for(const Memo* memo, const PyObject* item) noexcept:
@@ -50,8 +65,9 @@ cdef inline uint16_t* slot_for(const Memo* memo, const PyObject* item) noexcept:
     return &memo.slots[slot]
 
 
-cdef inline bint recall(const Memo* memo, object item, Pair* state) noexcept:
+cdef inline bint recall(Memo* memo, object item, Pair* state) noexcept:
     cdef size_t held = slot_for(memo, <PyObject*>item)[0] if memo.entries else 0
     if held:
         state[0] = memo.entries[held - 1].state
+        memo.credit += memo.reward
     return held != 0

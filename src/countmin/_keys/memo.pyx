@@ -2,6 +2,9 @@
 
 A dict looks such an object up by its cached hash and its address, however long it is. Without this,
 a list that refers to a few long strings would be counted faster by a Counter.
+
+Many references only suggest that an object will come again, since other containers may hold them.
+So hits must pay for misses. When they do not, the memo pauses, and then tries again.
 """
 
 from cpython.ref cimport Py_DECREF, Py_INCREF
@@ -13,6 +16,8 @@ from countmin._support.spares cimport Spares, keep_spare, take_spare
 cdef enum:
     MOST_OBJECTS = 1 << 14
     MOST_BYTES = 1 << 24  # of keys that a generator would have let go
+    MOST_CREDIT = 4096
+    PAUSE = 4096  # calls of may_recur, of which an object takes up to three
 
 cdef size_t ENTRY_BYTES = MOST_OBJECTS * sizeof(Remembered)
 cdef Spares spares  # with empty slots
@@ -20,6 +25,10 @@ cdef Spares spares  # with empty slots
 
 cdef void remember(Memo* memo, object item, size_t size, Pair state) noexcept:
     """Keep the state of an immutable key that recall() missed, if there is room."""
+    memo.credit = min(memo.credit, <size_t>MOST_CREDIT) - 1
+    if not memo.credit:
+        memo.credit, memo.paused = TRIAL, PAUSE
+    memo.reward = 1
     if not memo.entries:
         memo.entries = <Remembered*>take_spare(&spares)
         if not memo.entries:
@@ -28,6 +37,7 @@ cdef void remember(Memo* memo, object item, size_t size, Pair state) noexcept:
             return
         memo.slots = <uint16_t*>(memo.entries + <size_t>MOST_OBJECTS)
     if memo.size < MOST_OBJECTS and memo.key_bytes + size <= MOST_BYTES:
+        memo.reward = 8  # while misses still lead to more hits
         Py_INCREF(item)
         memo.entries[memo.size].item = <PyObject*>item
         memo.entries[memo.size].state = state

@@ -8,10 +8,10 @@ from cpython.unicode cimport PyUnicode_CheckExact, PyUnicode_KIND
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
 from countmin._keys.encoding cimport (
-    AS_BOOL, AS_BYTES, AS_INT, AS_STR, BYTES_KEY, Form, Key, Kind, key_of_bytes, key_of_float,
-    key_of_integer, write_utf8,
+    AS_BOOL, AS_BYTES, AS_INT, AS_STR, BYTES_KEY, Key, key_of_bytes, key_of_float, key_of_integer,
+    write_utf8,
 )
-from countmin._support.buffer cimport Buffer, buffer_free, buffer_init
+from countmin._keys.writer cimport Writer, Written, key_of_written, writer_free, writer_init
 from countmin._support.shims cimport FREE_THREADED, digit_count, digits_of, likely
 
 
@@ -28,41 +28,10 @@ cdef enum:
     SHORT_TEXT = 126  # characters
     TEXT_ROOM = 8 + 4 * SHORT_TEXT
 
-# Holds the bytes of keys that cannot be read in place.
-cdef struct Writer:
-    Buffer bytes
-    size_t conversions  # of objects that can change, or run Python code when they are read
-    bint keeps_forms
-    Buffer forms  # of a tuple's items, depth first
-
-cdef struct Written:
-    size_t start
-    size_t size
-    uint32_t item_forms
-    Kind kind
-    Form form
-    bint is_missing
-
-cdef int write_object(Writer* writer, object item, Written* written) except -1
+cdef int write_object(Writer* writer, object item, int nesting, Written* written) except -1
+cdef int check_nesting(int levels) except -1
+cdef object tuple_size_error()
 cdef object missing_key_error(object item)
-
-
-cdef inline void writer_init(Writer* writer, bint keeps_forms) noexcept:
-    buffer_init(&writer.bytes)
-    buffer_init(&writer.forms)
-    writer.conversions, writer.keeps_forms = 0, keeps_forms
-
-
-cdef inline void writer_free(Writer* writer) noexcept:
-    buffer_free(&writer.bytes)
-    buffer_free(&writer.forms)
-
-
-cdef inline void key_of_written(Key* key, const Writer* writer, const Written* written) noexcept:
-    """The key is good until the next write."""
-    key_of_bytes(key, writer.bytes.data + written.start, written.size, True, written.kind,
-                 written.form)
-    key.item_forms = written.item_forms
 
 
 cdef inline bint read_word(object number, uint64_t* word, bint* negative) noexcept:

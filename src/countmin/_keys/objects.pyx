@@ -4,22 +4,30 @@ cimport numpy as cnp
 from cpython.buffer cimport PyBUF_FULL_RO, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytearray cimport PyByteArray_Check
 from cpython.number cimport PyNumber_Index
-from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject, Py_TYPE
+from cpython.object cimport PyObject, PyTypeObject, Py_TYPE
 from cpython.tuple cimport PyTuple_GET_ITEM, PyTuple_GET_SIZE
 from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH, PyUnicode_KIND
 from libc.math cimport isnan
 from libc.stdint cimport int8_t, int16_t, int32_t, uint16_t
 
+from countmin._keys.decimals cimport append_decimal, decimal_type
 from countmin._keys.encoding cimport (
-    AS_FLOAT, AS_TUPLE, FLOAT_KEY, INTEGER_KEY, ITEM_HEADER, MAX_FLOAT_BYTES, MAX_TUPLE_BYTES,
-    TUPLE_KEY, key_of_huge_float, write_digits, write_item, write_item_header, write_key,
-    write_utf8,
+    AS_FLOAT, AS_TUPLE, FLOAT_KEY, INTEGER_KEY, ITEM_HEADER, MAX_FLOAT_BYTES, MAX_NESTING,
+    MAX_TUPLE_BYTES, TUPLE_KEY, key_of_huge_float, key_of_none, write_digits, write_item,
+    write_item_header, write_utf8,
 )
-from countmin._support.buffer cimport buffer_fits, buffer_grow, copy_bytes
+from countmin._keys.identifiers cimport append_identifier, is_plain_identifier
+from countmin._keys.times cimport append_time, is_plain_time
+from countmin._keys.writer cimport append, append_key, is_a, make_room
+from countmin._support.buffer cimport Buffer
 
+import enum
+import reprlib
 import sys
 
 import numpy as np
+
+from countmin._keys.refusals import key_type_error
 
 
 cdef extern from "Python.h":
@@ -37,31 +45,11 @@ cdef extern from "numpy/arrayscalars.h":
 cnp.import_array()
 
 cdef enum:
-    MAX_NESTING = 32
+    MOST_WRAPPERS = 100
 
 cdef object numpy_integer = np.integer, numpy_floating = np.floating
 cdef object numpy_void = np.void, numpy_longdouble = np.longdouble
-cdef object numpy_datetime = np.datetime64, numpy_timedelta = np.timedelta64
-
-MAX_TUPLE_NESTING = MAX_NESTING
-
-
-cdef int grow(Buffer* buffer, size_t extra) except -1:
-    if not buffer_grow(buffer, extra):
-        raise MemoryError(f"no memory to encode a key of {extra} bytes")
-    return 0
-
-
-cdef inline uint8_t* reserve(Buffer* buffer, size_t extra) except NULL:
-    if not likely(buffer_fits(buffer, extra)):
-        grow(buffer, extra)
-    return buffer.data + buffer.size
-
-
-cdef inline int append(Buffer* buffer, const void* data, size_t size) except -1:
-    copy_bytes(reserve(buffer, size), <const uint8_t*>data, size)
-    buffer.size += size
-    return 0
+cdef object enum_type = enum.Enum
 
 
 cdef inline bint read_numpy_number(object item, Key* key) noexcept:
@@ -94,29 +82,19 @@ cdef inline bint read_numpy_number(object item, Key* key) noexcept:
     return True
 
 
-# Each append_ that takes a Written sets its kind and form.
-
-cdef inline int append_key(Buffer* out, const Key* key, Written* written) except -1:
-    cdef uint8_t* room = reserve(out, key.size + 16)
-    out.size += key.size
-    written.kind, written.form = <Kind>key.kind, <Form>key.form
-    write_key(room, key)
-    return 0
-
-
 cdef inline int append_text(Buffer* out, object text) except -1:
     PyUnicode_READY(text)
     cdef size_t length = PyUnicode_GET_LENGTH(text)
     if PyUnicode_IS_ASCII(text):
         return append(out, PyUnicode_DATA(text), length)
-    cdef uint8_t* room = reserve(out, 4 * length)
+    cdef uint8_t* room = make_room(out, 4 * length)
     out.size += write_utf8(PyUnicode_DATA(text), PyUnicode_KIND(text), length, room)
     return 0
 
 
 cdef inline int append_long_integer(Buffer* out, object number) except -1:
     cdef Py_ssize_t count = digit_count(number)
-    cdef uint8_t* room = reserve(out, 4 * max(count, -count) + 24)
+    cdef uint8_t* room = make_room(out, 4 * max(count, -count) + 24)
     out.size += write_digits(digits_of(number), count, room)
     return 0
 
@@ -125,7 +103,7 @@ cdef int append_buffer(Buffer* out, object exporter) except -1:
     cdef Py_buffer view
     PyObject_GetBuffer(exporter, &view, PyBUF_FULL_RO)
     try:
-        PyBuffer_ToContiguous(reserve(out, view.len), &view, view.len, b"C")
+        PyBuffer_ToContiguous(make_room(out, view.len), &view, view.len, b"C")
         out.size += view.len
     finally:
         PyBuffer_Release(&view)
@@ -157,7 +135,7 @@ cdef int append_long_double(Writer* writer, object value, Written* written) exce
 
 cdef inline int note_form(Writer* writer, uint8_t form) except -1:
     if writer.keeps_forms:
-        reserve(&writer.forms, 1)[0] = form
+        make_room(&writer.forms, 1)[0] = form
         writer.forms.size += 1
     return 0
 
@@ -165,12 +143,15 @@ cdef inline int note_form(Writer* writer, uint8_t form) except -1:
 cdef int append_item(Writer* writer, object item, int nesting, Written* written) except -1:
     """An item of a tuple, whose size and form are known only once it is written."""
     cdef size_t header = writer.bytes.size, form = writer.forms.size
-    reserve(&writer.bytes, ITEM_HEADER)
+    cdef Key none
+    make_room(&writer.bytes, ITEM_HEADER)
     writer.bytes.size += ITEM_HEADER
     note_form(writer, 0)
     append_any(writer, item, nesting, written)
     if written.is_missing:
-        raise ValueError(f"a tuple key cannot hold the missing value {item!r}")
+        written.is_missing = False
+        key_of_none(&none)
+        append_key(&writer.bytes, &none, written)
     write_item_header(writer.bytes.data + header, written.kind,
                       <uint32_t>(writer.bytes.size - header - ITEM_HEADER))
     if writer.keeps_forms:
@@ -178,24 +159,35 @@ cdef int append_item(Writer* writer, object item, int nesting, Written* written)
     return 0
 
 
+cdef int check_nesting(int levels) except -1:
+    if levels > <int>MAX_NESTING:
+        raise ValueError(f"tuple keys nest at most {<int>MAX_NESTING} deep")
+    return 0
+
+
+cdef object tuple_size_error():
+    return ValueError(f"a tuple key or a row takes at most {<int>MAX_TUPLE_BYTES >> 20} MiB")
+
+
 cdef int append_tuple(Writer* writer, object items, int nesting, Written* written) except -1:
     cdef PyObject* item
     cdef uint8_t* room
     cdef Key key
     cdef Py_ssize_t i
-    if nesting == MAX_NESTING:
-        raise ValueError(f"tuple keys nest at most {MAX_TUPLE_NESTING} deep")
+    if nesting >= writer.nesting:
+        check_nesting(nesting + 1)
+        writer.nesting = nesting + 1
     for i in range(PyTuple_GET_SIZE(items)):
         item = PyTuple_GET_ITEM(items, i)
         if likely(read_plain_key(<object>item, &key)):
-            room = reserve(&writer.bytes, ITEM_HEADER + key.size + 16)
+            room = make_room(&writer.bytes, ITEM_HEADER + key.size + 16)
             writer.bytes.size += ITEM_HEADER + key.size
             write_item(room, &key)
             note_form(writer, key.form)
         else:
             append_item(writer, <object>item, nesting + 1, written)
-        if writer.bytes.size - written.start > MAX_TUPLE_BYTES:
-            raise ValueError("a tuple key takes at most 16 MiB")
+        if writer.bytes.size - written.start > <size_t>MAX_TUPLE_BYTES:
+            raise tuple_size_error()
     written.kind, written.form = TUPLE_KEY, AS_TUPLE
     return 0
 
@@ -212,11 +204,6 @@ cdef inline int append_any(Writer* writer, object item, int nesting, Written* wr
     return append_rare(writer, item, nesting, written)
 
 
-cdef inline bint is_a(object item, object kind) noexcept:
-    """Several times quicker than a failing isinstance(), which goes on to look at __class__."""
-    return PyObject_TypeCheck(item, <PyTypeObject*>kind)
-
-
 cdef int append_rare(Writer* writer, object item, int nesting, Written* written) except -1:
     cdef Key key
     if read_numpy_number(item, &key) or read_plain_key(item, &key):
@@ -229,46 +216,52 @@ cdef int append_rare(Writer* writer, object item, int nesting, Written* written)
     if item is None:
         written.is_missing = True
         return 0
-    writer.conversions += 1
+    if not (is_plain_time(item) or is_plain_identifier(item) or type(item) is decimal_type):
+        writer.conversions += 1
+    if append_identifier(writer, item, written) or append_time(writer, item, written):
+        return 0
+    if is_a(item, decimal_type):
+        return append_decimal(&writer.bytes, item, written)
     if PyByteArray_Check(item) or isinstance(item, memoryview):
         written.kind, written.form = BYTES_KEY, AS_BYTES
         return append_buffer(&writer.bytes, item)
     if is_a(item, numpy_longdouble) and item == item and item != float(item):
         return append_long_double(writer, item, written)
-    return append_any(writer, as_builtin(item), nesting, written)
+    if writer.wrappers == MOST_WRAPPERS:
+        raise ValueError(f"the value of a key of type {type(item).__name__} leads back to itself")
+    writer.wrappers += 1
+    append_any(writer, unwrapped(item), nesting, written)
+    writer.wrappers -= 1
+    if written.is_missing and not nesting and is_a(item, enum_type):  # a column would skip it
+        raise ValueError(f"{type(item).__name__}.{item._name_} has no value to count: use its name")
+    return 0
 
 
-cdef object as_builtin(object item):
-    """The str, bytes, int, float or tuple that is the same key, or None for a missing value.
-
-    Whatever a subclass overrides, this gives one of those, so the caller's recursion ends.
-    """
-    if is_a(item, numpy_timedelta) or is_a(item, numpy_datetime):  # the first is an "integer"
-        if np.isnat(item):
-            return None
-    elif is_a(item, numpy_integer):
+cdef object unwrapped(object item):
+    """The plainer object that is the same key, or None for a missing value."""
+    if is_a(item, enum_type):
+        return item._value_
+    if is_a(item, numpy_integer):
         return PyNumber_Index(item)
-    elif is_a(item, numpy_floating):
+    if is_a(item, numpy_floating):
         return float(item)
-    elif is_a(item, numpy_void):  # item() would turn a field of nanoseconds into an int
+    if is_a(item, numpy_void):  # item() would turn a field of nanoseconds into an int
         return numpy_void.tobytes(item) if item.dtype.names is None else tuple(item)
-    pandas, masked = sys.modules.get("pandas"), sys.modules.get("numpy.ma")
-    if (pandas is not None and (item is pandas.NA or item is pandas.NaT)) or (
-        masked is not None and item is masked.masked
-    ):
+    pandas, masked, arrow = map(sys.modules.get, ("pandas", "numpy.ma", "pyarrow"))
+    if (pandas is not None and item is pandas.NA) or (masked is not None and item is masked.masked):
         return None
-    raise TypeError(
-        f"a key cannot be of type {type(item).__name__}: "
-        "convert it to str, bytes, int, float or a tuple of those"
-    )
+    if arrow is not None and is_a(item, arrow.Scalar):
+        is_uuid = getattr(item.type, "extension_name", None) == "arrow.uuid"  # bytes, in a column
+        return item.value if is_uuid else item.as_py()
+    raise key_type_error(item)
 
 
-cdef int write_object(Writer* writer, object item, Written* written) except -1:
-    """Append any key to the writer's bytes. This may run Python code."""
+cdef int write_object(Writer* writer, object item, int nesting, Written* written) except -1:
+    """Append any key, which lies inside `nesting` tuples. This may run Python code."""
     written.start = writer.bytes.size
     written.is_missing = False
-    writer.forms.size = 0
-    append_any(writer, item, 0, written)
+    writer.forms.size = writer.wrappers = 0
+    append_any(writer, item, nesting, written)
     written.size = writer.bytes.size - written.start
     written.item_forms = <uint32_t>writer.forms.size
     if writer.forms.size:
@@ -276,8 +269,22 @@ cdef int write_object(Writer* writer, object item, Written* written) except -1:
     return 0
 
 
+def encoded_bytes(item):
+    """A key's bytes."""
+    cdef Writer writer
+    cdef Written written
+    writer_init(&writer, False)
+    try:
+        write_object(&writer, item, 0, &written)
+        if written.is_missing:
+            raise missing_key_error(item)
+        return writer.bytes.data[:written.size]
+    finally:
+        writer_free(&writer)
+
+
 cdef object missing_key_error(object item):
     return (ValueError if isinstance(item, (float, numpy_floating)) else TypeError)(
-        f"{item!r} ({type(item).__name__}) is a missing value, not a key: leave it out, or "
-        "pass an array or a column, whose missing values are skipped"
+        f"{reprlib.repr(item)} ({type(item).__name__}) is a missing value, not a key: "
+        "leave it out, or pass an array or a column, whose missing values are skipped"
     )

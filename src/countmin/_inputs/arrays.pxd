@@ -1,0 +1,3 @@
+from countmin._inputs.chunks cimport Chunk
+
+cdef Chunk array_chunk(object array)
