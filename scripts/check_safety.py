@@ -88,6 +88,8 @@ CHECKS = {
     "sanitizers": sanitizers,
     "fuzz-stored": partial(fuzz, "fuzzing.py", "stored"),
     "fuzz-lines": partial(fuzz, "fuzzing_text.py", "lines"),
+    "fuzz-csv": partial(fuzz, "fuzzing_text.py", "csv"),
+    "fuzz-json": partial(fuzz, "fuzzing_text.py", "json"),
     "endurance": endurance,
     "free-threaded": free_threaded,
 }

@@ -10,6 +10,6 @@ from helpers import ROOT
     "path", sorted((ROOT / "tests/fuzzed").glob("*/*")), ids=lambda path: path.name
 )
 def test_input(path):
-    if path.parent.name in fuzzing_text.TARGETS:
-        pytest.importorskip("xopen")
+    for library in fuzzing_text.LIBRARIES.get(path.parent.name, []):
+        pytest.importorskip(library)
     (fuzzing.TARGETS | fuzzing_text.TARGETS)[path.parent.name](path.read_bytes())

@@ -9,7 +9,7 @@ import pytest
 from helpers import each_class, filled
 from test_capi import BYTES, NOW, OK, SPANS, Batch, acquired, api
 
-from countmin._inputs.lines import Lines
+from countmin._cli.readers.lines import Lines
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 SIZES = range(1, 100)
@@ -90,6 +90,6 @@ def test_lines(new, guarded, field):
     for size in SIZES:
         line = text(size) + b" " + text(size % 17 + 1)
         sketch = new(width=99)
-        for chunk in Lines(guarded(line + b"\n" + line), field, 10):
+        for chunk, _ in Lines(guarded(line + b"\n" + line), [field]):
             sketch.update(chunk)
         assert sketch[[line, *line.split()][field]] == sketch.total() == 2

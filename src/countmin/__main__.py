@@ -4,10 +4,12 @@ import gc
 import sys
 from importlib.util import find_spec
 
+from countmin._cli.errors import NEEDS_EXTRA
+
 
 def main() -> None:
-    if not all(map(find_spec, ("duckdb", "rich", "xopen"))):
-        sys.exit('countmin: the command needs its extra: pip install "countmin[cli]"')
+    if not find_spec("rich"):  # the others are imported by the files that need them
+        sys.exit(f"countmin: {NEEDS_EXTRA}")
     from countmin._cli.commands import run
 
     gc.freeze()  # spares the exit a pass over everything imported

@@ -2,11 +2,13 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
-from countmin import HotKey
-from countmin._cli.text import harmless, key_json, key_text
+from countmin._cli.listing import Listing
+from countmin._cli.text import harmless, key_json, key_text, rate_text
+
+BOUNDS_IN_JSON = "--json gives each key's bounds"
 
 
 def say(message: str) -> None:
@@ -18,17 +20,8 @@ def write_lines(lines: Iterable[str]) -> None:
     sys.stdout.buffer.flush()
 
 
-def write_estimates(keys: Sequence[Any], estimates: Iterable[int], as_json: bool) -> None:
-    pairs = zip(keys, estimates, strict=True)
-    if as_json:
-        write_lines(json.dumps({**key_json(key), "estimate": count}) for key, count in pairs)
-    else:
-        write_lines(f"{count}\t{key_text(key)}" for key, count in pairs)
-
-
-def write_json(facts: dict[str, Any], hot_keys: Sequence[HotKey]) -> None:
-    keys = [{**hot._asdict(), **key_json(hot.key)} for hot in hot_keys]
-    write_lines([json.dumps({**facts, "keys": keys})])
+def write_json(value: dict[str, Any]) -> None:
+    write_lines([json.dumps(value)])
 
 
 def write_parameters(parameters: dict[str, Any]) -> None:
@@ -38,26 +31,40 @@ def write_parameters(parameters: dict[str, Any]) -> None:
         write_lines([f"{name:{gap}}{text}" if gap else f"{name}\t{text}"])
 
 
-def write_ranking(hot_keys: Sequence[HotKey], total: int, cutoff: int) -> None:
-    doubts = unsure_ranks(hot_keys)
-    if sys.stdout.isatty():
-        from countmin._cli.terminal import print_ranking  # rich is slow to import
-
-        print_ranking(hot_keys, doubts, total, cutoff)
+def write_listing(listing: Listing, as_json: bool) -> None:
+    """For a program to read."""
+    span = listing.span
+    if as_json:
+        keys = [
+            {
+                **hot._asdict(),
+                **key_json(hot.key),
+                **({"rate": hot.estimate / span} if span else {}),
+            }
+            for hot in listing.hot_keys
+        ]
+        sums = {"total": listing.total, "cutoff": listing.cutoff, "left_out": listing.left_out}
+        write_json({**listing.facts, **sums, **({"span": span} if span else {}), "keys": keys})
         return
-    write_estimates([hot.key for hot in hot_keys], [hot.estimate for hot in hot_keys], False)
-    excess = max((hot.estimate - hot.lower for hot in hot_keys), default=0)
-    if excess or any(doubts):
-        ranks = f", and {sum(doubts)} of the ranks may be wrong" if any(doubts) else ""
-        say(f"counts are at most {excess:,} too high{ranks}: --json gives each key's bounds")
+    write_lines(
+        f"{hot.estimate}\t{rate_text(hot.estimate / span, '')}\t{key_text(hot.key)}"
+        if span and listing.facts.get("live")
+        else f"{hot.estimate}\t{key_text(hot.key)}"
+        for hot in listing.hot_keys
+    )
 
 
-def unsure_ranks(hot_keys: Sequence[HotKey]) -> list[bool]:
-    """A rank is proved if the key is certain and its bounds clear all the others'."""
-    doubts = []
-    lowest_above = float("inf")
-    for rank, hot in enumerate(hot_keys, 1):
-        highest_below = hot_keys[rank].estimate if rank < len(hot_keys) else 0
-        doubts.append(not hot.certain or hot.lower < highest_below or hot.estimate > lowest_above)
-        lowest_above = min(lowest_above, hot.lower)
-    return doubts
+def write_last_listing(listing: Listing, as_json: bool) -> None:
+    """For whoever is reading, with its doubts."""
+    if sys.stdout.isatty() and not as_json:
+        from countmin._cli.terminal import print_listing  # rich is slow to import
+
+        print_listing(listing)
+        return
+    write_listing(listing, as_json)
+    unsure = sum(listing.doubts)
+    if (listing.excess or unsure) and not as_json:
+        ranks = f", and {unsure} of the ranks may be wrong" if unsure else ""
+        say(f"counts are at most {listing.excess:,} too high{ranks}: {BOUNDS_IN_JSON}")
+    for note in listing.notes:
+        say(note)

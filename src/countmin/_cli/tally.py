@@ -1,70 +1,97 @@
-"""Counts blocks of lines on several cores."""
+"""Counts the readers' jobs on several cores, and keeps account of the lines that gave no key."""
 
 import os
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
 
-from countmin import TopK
-from countmin._inputs.chunks import Chunk
-from countmin._inputs.lines import Lines
+from countmin import TopK, WindowedSketch
+from countmin._cli.errors import file_name
+from countmin._cli.readers.request import Job
+from countmin._cli.readers.rows import Gap
 
 MOST_LANES = 4  # one thread reads, and it cannot feed more
 
 
-class Lane:
-    """One thread and its own sketch."""
+class Done(NamedTuple):
+    keys: int
+    lines: int
+    gaps: list[tuple[Gap, tuple[int, int]]]
 
-    def __init__(self, sketch: TopK) -> None:
-        self.sketch = sketch
-        self.thread = ThreadPoolExecutor(1)
-        self.blank = self.lacking = 0
 
-    def count_lines(self, lines: Lines) -> None:
-        for chunk in lines:
-            self.sketch.update(chunk)
-        self.blank += lines.blank
-        self.lacking += lines.lacking
+class Occurrences(NamedTuple):
+    lines: int
+    first: str  # such as "line 7 of access.log"
 
-    def count_column(self, chunk: Chunk) -> None:
-        before = self.sketch.total()
-        self.sketch.update(chunk)
-        self.lacking += len(chunk) - (self.sketch.total() - before)
+
+def _count(job: Job, sketch: TopK | WindowedSketch) -> Done:
+    gaps: list[tuple[Gap, tuple[int, int]]] = []
+    count = lines = 0
+    for rows in job:
+        for keys, weights in rows:
+            sketch.update(keys, weights)
+            count += len(keys)
+        lines += rows.lines
+        gaps += rows.gaps().items()
+    return Done(count, lines, gaps)
 
 
 class Tally:
-    """Deals the input to the lanes in turn, so that a run's result can be repeated."""
+    """Deals jobs to its lanes in turn, so that a run's result can be repeated.
 
-    def __init__(self, new_sketch: Callable[[], TopK]) -> None:
+    A lane is a thread with a sketch from `new_sketch`, which may give them all the same one.
+    """
+
+    def __init__(self, new_sketch: Callable[[], TopK | WindowedSketch]) -> None:
         self.new_sketch = new_sketch
-        self.lanes = [Lane(new_sketch())]
+        self.lanes = [(ThreadPoolExecutor(1), new_sketch())]
         self.width = min(os.cpu_count() or 1, MOST_LANES)
         self.most_pending = 2 * self.width
-        self.dealt = 0
-        self.pending: deque[Future[None]] = deque()
-        self.blank = self.lacking = 0
+        self.dealt = self.bytes_read = 0
+        self.pending: deque[Future[Done]] = deque()
+        self.gaps: dict[Gap, Occurrences] = {}
+        self.notes: dict[str, list[str]] = {}  # each with the files that it is true of
+        self.start_file("-")
 
-    def add(self, work: Lines | Chunk) -> None:
+    def start_file(self, path: str) -> None:
+        self.path, self.unit, self.file_lines, self.file_keys = path, "line", 0, 0
+
+    def add(self, job: Job) -> None:
         if len(self.lanes) == self.dealt < self.width:
-            self.lanes.append(Lane(self.new_sketch()))
-        lane = self.lanes[self.dealt % self.width]
+            self.lanes.append((ThreadPoolExecutor(1), self.new_sketch()))
+        thread, sketch = self.lanes[self.dealt % self.width]
+        self.pending.append(thread.submit(_count, job, sketch))
         self.dealt += 1
-        if isinstance(work, Lines):
-            self.pending.append(lane.thread.submit(lane.count_lines, work))
-        else:
-            self.pending.append(lane.thread.submit(lane.count_column, work))
-        # A column's chunks are far larger than blocks of lines.
-        while len(self.pending) > (self.most_pending if isinstance(work, Lines) else 1):
-            self.pending.popleft().result()
+        while len(self.pending) > self.most_pending or (self.pending and self.pending[0].done()):
+            self._collect()
 
-    def finish(self) -> TopK:
-        for lane in self.lanes:
-            lane.thread.shutdown()
-        for future in self.pending:
-            future.result()
-        first, *others = self.lanes
-        for lane in others:
-            first.sketch.merge(lane.sketch)
-        self.blank = sum(lane.blank for lane in self.lanes)
-        self.lacking = sum(lane.lacking for lane in self.lanes)
-        return first.sketch
+    def note(self, message: str) -> None:
+        self.notes.setdefault(message, []).append(file_name(self.path))
+
+    def advance(self, size: int) -> None:
+        self.bytes_read += size
+
+    def _collect(self) -> None:
+        """In the order of the file, since only then is it known which line a job starts at."""
+        done = self.pending[0].result()
+        self.pending.popleft()
+        for gap, (count, first) in sorted(done.gaps, key=lambda item: item[1][1]):
+            place = f"{self.unit} {self.file_lines + first + 1} of {file_name(self.path)}"
+            known = self.gaps.get(gap, Occurrences(0, place))
+            self.gaps[gap] = known._replace(lines=known.lines + count)
+        self.file_lines += done.lines
+        self.file_keys += done.keys
+
+    def finish_file(self) -> int:
+        while self.pending:
+            self._collect()
+        return self.file_keys
+
+    def finish(self) -> TopK | WindowedSketch:
+        self.finish_file()
+        first, *others = (sketch for _, sketch in self.lanes)
+        for sketch in others:
+            if sketch is not first:
+                first.merge(sketch)
+        return first
