@@ -130,7 +130,9 @@ def expected_counts(text, fields, weight=None, delimiter=None, quoted=False):
         found = [line, *fields_of(line, delimiter, quoted)]
         if not line.strip(b" \t"):
             blank += 1
-        elif max(*fields, weight or 0) >= len(found) or (weight and weight_of(found[weight]) is None):
+        elif max(*fields, weight or 0) >= len(found) or (
+            weight and weight_of(found[weight]) is None
+        ):
             lacking += 1
         else:
             key = tuple(found[field] for field in fields)

@@ -62,7 +62,12 @@ def said(*messages):
 @contextlib.contextmanager
 def started(*arguments, columns=80, **streams):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    terminal = {"TERM": "xterm", "PYTHONIOENCODING": "utf-8", "COLUMNS": str(columns), "LINES": "24"}
+    terminal = {
+        "TERM": "xterm",
+        "PYTHONIOENCODING": "utf-8",
+        "COLUMNS": str(columns),
+        "LINES": "24",
+    }
     with subprocess.Popen(
         [sys.executable, "-m", "countmin", *arguments],
         **pipes | streams,

@@ -4,7 +4,6 @@ import bz2
 import gzip
 import json
 import lzma
-import os
 import re
 import shutil
 import subprocess
@@ -92,7 +91,7 @@ def test_archives_that_pythons_own_readers_end_early():
         (gzip.compress(LOG)[:-8] + bytes(8), "damaged"),
         (gzip.compress(gzip.compress(LOG)), "twice"),
         (LOG.decode().encode("utf-16-le"), "--encoding utf-16-le"),
-        ("Москва\nМинск\n".encode("utf-16-be"), "--encoding utf-16-be"),
+        ("東京都\n大阪府\n京都府\n".encode("utf-16-be"), "--encoding utf-16-be"),
         (b"PK\3\4 and so on", "zip"),
         (b"PAR1\x15 and so on", "--column"),
     ],
@@ -182,7 +181,12 @@ def test_patterns():
 def test_keys_stay_text():
     write("log", b"\x1b[2J\tx\\\n\xff\n\xff\n\xfe\n" + "\u202e\x9b\n".encode())
     output, notes = run("top", "log")
-    assert output.splitlines() == ["2\t\\xff", "1\t\\x1b[2J\\tx\\\\", "1\t\\u202e\\u009b", "1\t\\xfe"]
+    assert output.splitlines() == [
+        "2\t\\xff",
+        "1\t\\x1b[2J\\tx\\\\",
+        "1\t\\u202e\\u009b",
+        "1\t\\xfe",
+    ]
     assert re.fullmatch("countmin: .* not UTF-8.* --encoding .*\n", notes)
     first, second, *_ = json.loads(run("top", "log", "--json")[0])["keys"]
     assert first == {"key": "\\xff", "key_hex": "ff", "estimate": 2, "lower": 2, "certain": True}

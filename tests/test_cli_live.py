@@ -7,11 +7,11 @@ import signal
 import sys
 
 import pytest
-from helpers import SANITIZED, filled
-from running import LOG, Terminal, needs, posix_only, run, started, write
+from helpers import SANITIZED
+from running import LOG, Terminal, needs, posix_only, started
 
 import countmin
-from countmin import TopK, WindowedSketch
+from countmin import TopK
 
 needs("pyarrow", "msgspec")
 pytestmark = posix_only
@@ -71,7 +71,9 @@ def test_ctrl_c_prints_the_counts_so_far(options):
     ],
     ids=["log", "csv", "json"],
 )
-def test_live_lists_each_line_as_it_comes_and_a_signal_is_its_normal_end(options, first, row, ending):
+def test_live_lists_each_line_as_it_comes_and_a_signal_is_its_normal_end(
+    options, first, row, ending
+):
     with started("top", "--live", "--json", "--save", "out", *OFTEN, *options) as process:
         process.stdin.write(first)
         listing_with(process, 0)
@@ -129,7 +131,10 @@ def test_a_slow_pipe_shows_progress_and_then_a_table_that_marks_doubt():
 @pytest.mark.parametrize("columns", [44, 120])
 def test_the_live_view_fits_the_screen_and_keeps_text_as_text(columns):
     arguments = ["top", "--live", "-n", "100", "--field", "1,2", *OFTEN]
-    with Terminal() as terminal, started(*arguments, columns=columns, **terminal.streams) as process:
+    with (
+        Terminal() as terminal,
+        started(*arguments, columns=columns, **terminal.streams) as process,
+    ):
         process.stdin.write(b"".join(b"%d %s\n" % (n, HOSTILE * 9) for n in range(50)))
         terminal.wait_for("50 counted")
         drawn = terminal.text()
@@ -149,7 +154,7 @@ def test_diff_and_query_mark_doubt_on_a_terminal():
         for arguments in (["diff", "old", "new"], ["query", "old", "never"]):
             with started(*arguments, **terminal.streams) as process:
                 text = terminal.last_text(process)
-    assert re.search(r" \+39.49% +50 .* 90 .* \[red\]a", text)
+    assert re.search(r"\n\+39.49% +50 .* 90 .* \[red\]a", text)
     assert re.search(r"~9\tnever", text)
 
 

@@ -159,11 +159,14 @@ def test_bad_rows_are_reported_by_their_true_line_however_far_in():
 
 def test_rows_between_two_stray_quotes_of_a_csv_are_counted_or_reported():
     def table(rows):
-        return write("t", b'id,query,city\n1,"shoes,Oslo\n' + b"2,hats,Oslo\n" * rows + b'4,55",Oslo')
+        return write(
+            "t", b'id,query,city\n1,"shoes,Oslo\n' + b"2,hats,Oslo\n" * rows + b'4,55",Oslo'
+        )
 
     assert run("top", table(30), "--column", "city")[0] == "32\tOslo\n"
     assert run("top", table(2), "--column", "city")[1] == said(
-        "3 lines looked like rows, but were read as part of a quoted value: the first is line 3 of t"
+        "3 lines looked like rows, but were read as part of a quoted value: "
+        "the first is line 3 of t"
     )
 
 
@@ -173,7 +176,9 @@ def test_csv_values_are_taken_as_they_are():
     assert output == "1\t#y\n1\t'x'\n1\t007\n1\tb\\r\\nb\n1\tcaf\\xe9\\\\\n"
     assert run("top", write("t", table), "--column", "b")[0] == output
     assert countmin.load("out").most_common(1) == [("#y", 1)]
-    assert run("top", write("t", b"a\n1,2\n3;4\na\n"), "--column", "a")[0] == "1\t1,2\n1\t3;4\n1\ta\n"
+    assert (
+        run("top", write("t", b"a\n1,2\n3;4\na\n"), "--column", "a")[0] == "1\t1,2\n1\t3;4\n1\ta\n"
+    )
 
 
 @pytest.mark.parametrize("name", ["t.parquet", "t.csv", "t.jsonl"])
@@ -244,7 +249,7 @@ NOON = datetime(2026, 1, 10, 12, tzinfo=timezone.utc)
     ("value", "kind", "column", "key"),
     [
         (NOON, pa.timestamp("ns", "Asia/Tokyo"), "a", "2026-01-10 12:00:00+00"),
-        (NOON.replace(tzinfo=None, microsecond=5000), pa.timestamp("ms"), "a", "2026-01-10 12:00:00.005"),
+        (datetime(2026, 1, 10, 12, 0, 0, 5000), None, "a", "2026-01-10 12:00:00.005"),
         (date(2026, 1, 10), None, "a", "2026-01-10"),
         (timedelta(seconds=90), None, "a", "0:01:30"),
         (Decimal(10**40 + 1), None, "a", str(10**40 + 1)),

@@ -1,10 +1,12 @@
 """The documentation's examples run, and its links lead somewhere."""
 
+import gzip
 import re
 import shlex
 
 import pytest
-from helpers import ROOT, python
+from helpers import ROOT
+from running import needs, run, write
 
 import countmin
 
@@ -27,18 +29,33 @@ def test_python_examples(page, tmp_path, monkeypatch):
         exec(compile(code, str(page), "exec"), names)
 
 
-def test_shell_examples(tmp_path):
-    for library in ("duckdb", "rich", "xopen"):
-        pytest.importorskip(library)
-    (tmp_path / "access.log").write_text('::1 - - [date zone] "GET /cart HTTP/1.1" 200 5\n')
-    (tmp_path / "visits.csv").write_text("page,country\n/cart,NZ\n")
+def test_shell_examples(tmp_path, monkeypatch):
+    needs("isal", "pyarrow")
+    monkeypatch.chdir(tmp_path)
+    line = b'::1 - - [date zone] "GET %s HTTP/1.1" %d 5 "-" "An Agent"\n'
+    log = line % (b"/cart", 503) * 2 + line % (b"/", 200)
+    write("access.log", log)
+    write("access.log.1.gz", gzip.compress(line % (b"/", 200)))
+    write("visits.csv", b"country,cents\nNZ,250\n")
     shown = blocks(ROOT / "README.md", "console")[0].splitlines()[0].removeprefix("$ ")
-    outputs = [
-        python("-m", *shlex.split(command, comments=True), cwd=tmp_path).stdout
-        for command in [shown, *blocks(ROOT / "docs/cli.md", "sh")[0].splitlines()]
+    first_lines = []
+    for command in [shown, *blocks(ROOT / "docs/cli.md", "sh")[0].splitlines()]:
+        if arguments := shlex.split(command.removeprefix("tail -f access.log | "), comments=True):
+            output, _ = run(*arguments[1:], stdin=log if command.startswith("tail") else None)
+            first_lines.append(re.sub(r"\t\d\.\d+\t", " RATE ", output.partition("\n")[0]))
+    assert first_lines == [
+        *(
+            "2\t/cart",
+            "2\t/cart",
+            "15\t::1",
+            "2\t::1\t503",
+            "3\tAn Agent",
+            "2\t/cart",
+            "3 RATE ::1",
+        ),
+        *("250\tNZ", "1\t/", "2\t/cart", "+66.667%\t0\t2\tsure\t/cart", "", "2\t/cart"),
+        "class\tTopK",
     ]
-    last_lines = [output.splitlines()[-1:] for output in outputs]
-    assert last_lines == [["1\t/cart"]] * 2 + [["1\tNZ"]] + [["1\t/cart"]] * 2 + [[]]
 
 
 @pytest.mark.skipif(not (ROOT / "src").exists(), reason="some links lead into the source")
