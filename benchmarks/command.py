@@ -9,7 +9,9 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import duckdb
 import inputs
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
@@ -18,12 +20,16 @@ from timing import Report
 from countmin import TopK
 
 LINES = 20_000_000
+TABLE_ROWS = 5_000_000
 PYTHON = shlex.quote(sys.executable)
 TOP = f"{PYTHON} -m countmin top"
 RANK = "sort | uniq -c | sort -rn | head"
 DUCKDB = """import duckdb, sys
 duckdb.sql(f'''select approx_top_k(line, 10) from read_csv('{sys.argv[1]}', auto_detect=false,
     delim='\t', quote='', columns={{line: 'varchar'}})''').fetchall()"""
+
+DUCKDB_COLUMN = """import duckdb, sys
+duckdb.sql(f"select approx_top_k(url, 10) from '{sys.argv[1]}'").fetchall()"""
 
 
 def shell(command):
@@ -53,6 +59,25 @@ def write_inputs():
             for i, rank in enumerate(ranks[: LINES // 4])
         )
     )
+
+
+def write_tables():
+    """One of two columns and one of seven, in each format."""
+    urls = inputs.urls(TABLE_ROWS)
+    numbers = np.arange(TABLE_ROWS)
+    wide = {
+        "time": numbers + 1_800_000_000,
+        "client": [f"10.0.{i % 251}.{i % 13}" for i in range(TABLE_ROWS)],
+        "method": pa.repeat("GET", TABLE_ROWS),
+        "url": urls,
+        "status": np.where(numbers % 17, 200, 404),
+        "bytes": numbers % 9000,
+        "agent": pa.repeat("Mozilla/5.0 (X11; Linux x86_64)", TABLE_ROWS),
+    }
+    for name, columns in {"narrow": {"n": numbers, "url": urls}, "wide": wide}.items():
+        table = duckdb.from_arrow(pa.table(columns))
+        for suffix in ("csv", "jsonl", "parquet"):
+            table.query("rows", f"copy rows to '{name}.{suffix}'")
 
 
 def peak_megabytes(command):
@@ -95,13 +120,20 @@ def rows(grid, length=3_000_000):
             )  # fmt: skip
 
 
-def main():
+def time_lines(report):
     write_inputs()
-    report = Report(rounds=7)
-    report.section("`countmin top`", "s")
+    report.section("`countmin top` on lines", "s")
     for name in ("words", "URLs"):
-        duckdb = job(f"{PYTHON} -c {shlex.quote(DUCKDB)} {name}")
-        report.compare(f"20M {name}", 2, 1, job(f"{TOP} {name}"), DuckDB=duckdb)
+        rival = job(f"{PYTHON} -c {shlex.quote(DUCKDB)} {name}")
+        report.compare(f"20M {name}", 2, 1, job(f"{TOP} {name}"), DuckDB=rival)
+    for options, one_field in [
+        ("--field 7,9", 7),
+        ("--field 1,9", 1),
+        ("--field 1 --weight 10", 1),
+        ("--quoted --field 9", 12),  # where the user agent starts
+    ]:
+        ours, plain = job(f"{TOP} {options} log"), job(f"{TOP} --field {one_field} log")
+        report.compare(f"5M log lines, `{options}`", 0.67, 1, ours, **{"one field": plain})
     report.rounds = 2
     for path, ours, by_awk, by_sort in [
         ("20M URLs, piped", f"cat URLs | {TOP}", f"cat URLs | {awk(0)}", f"cat URLs | {RANK}"),
@@ -111,6 +143,27 @@ def main():
     ]:  # fmt: skip
         for rival, command in {"awk": by_awk, "sort": by_sort}.items():
             report.compare(path, 2, 1, job(ours), **{rival: job(command)})
+    ours, by_grep = f"{TOP} --regex 'GET [^ ]+' log", f"grep -oE 'GET [^ ]+' log | {RANK}"
+    report.compare("5M log lines, `--regex`", 2, 1, job(ours), **{"grep and sort": job(by_grep)})
+
+
+def time_tables(report):
+    write_tables()
+    report.section("`countmin top --column`", "s")
+    for suffix, target in {"csv": 1, "jsonl": 0.8, "parquet": None}.items():
+        for name in (f"narrow.{suffix}", f"wide.{suffix}"):
+            rival = job(f"{PYTHON} -c {shlex.quote(DUCKDB_COLUMN)} {name}")
+            ours = job(f"{TOP} --column url {name}")
+            report.compare(f"5M rows, {name}", target, 1, ours, DuckDB=rival)
+    for options in ("--column url,status", "--column url --weight bytes"):
+        ours, plain = job(f"{TOP} {options} wide.csv"), job(f"{TOP} --column url wide.csv")
+        report.compare(f"5M rows, wide.csv, `{options}`", 0.67, 1, ours, **{"one column": plain})
+
+
+def main():
+    report = Report(rounds=7)
+    time_tables(report)
+    time_lines(report)
     once, tenfold = (peak_megabytes(TOP + " URLs" * copies) for copies in (1, 10))
     print(f"\nPeak memory: {once:.0f} MB for 20M URLs, and {tenfold:.0f} MB for 200M.")
 

@@ -100,7 +100,8 @@ def _table(
     figures = {name: max(len(name), *(len(row[name]) for row in rows)) for name in rows[0]}
     room = console.width - sum(figures.values()) - 2 * len(figures)
     parts = [[_shown(console, part) for part in parts_of(key)] for key in keys]
-    count = min(max(map(len, parts)), max(room // 10, 1))  # the last column takes the rest
+    # Where there is no room for a column to each part, the last takes all the rest.
+    count = min(max(map(len, parts)), max(room // (10 if one_line else 16), 1))
     cells = [[*row[: count - 1], Text("  ").join(row[count - 1 :])] for row in parts]
     needs = [
         max(3, *(row[place].cell_len for row in cells if place < len(row)))
