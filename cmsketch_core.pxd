@@ -4,12 +4,14 @@
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t, UINT64_MAX
 from libc.string cimport memcpy
 
-from countmin._support.shims cimport likely, prefetch
+from countmin._support.shims cimport in_order, likely, prefetch
 
 
 cdef enum:
     MAX_DEPTH = 64
     BLOCK = 2048  # keys hashed before any row is touched
+    # A type of cell is its size in bytes, or this: a 64-bit word of up to 16 counters.
+    PACKED = 16
 
 ctypedef fused cell_t:
     uint8_t
@@ -120,113 +122,176 @@ cdef struct Hashing:
     uint32_t high_factors[MAX_DEPTH]
 
 
+cdef enum:  # a table's flags
+    SATURATED = 1  # a narrow cell was capped
+    OVERLAPPING = 2  # one count may lie in several counters of a row, so they must not be summed
+    UNSUMMED = 4  # a counter may hold the greatest of its keys' counts, and not their sum
+    INTERRUPTED = 8  # a process died in the middle of a change, so a row may lack some of it
+
+# What a table knows besides its cells. It starts as zeros, and may lie in a shared file.
+cdef struct TableState:
+    uint64_t total
+    uint64_t slack  # the most error that a key may have and the other cells do not show
+    uint64_t flags
+    uint64_t decays  # how many there were, which chooses the next one's rounding
+    uint64_t cap_drop  # how far decay has lowered the capped cells
+    uint64_t adds  # keys added, and
+    uint64_t rewrites  # other changes: together they date a measurement of the noise
+
+
+# One process's view of a table. The caller owns all that it points to.
 cdef struct Table:
-    void* cells  # depth rows of width cells, owned by the caller
+    TableState* state
+    void* cells  # depth rows of width cells
     size_t width
     size_t depth
-    size_t cell_bytes
     bint conservative
-    bint saturated
     bint waits_on_memory  # too large for the nearer caches, so its cells are prefetched
     const Hashing* hashing
     const Kernels* kernels
 
-    uint64_t total
-    uint64_t reserved  # promised to batches under way, so that none overflows halfway
-    uint64_t rounding  # the most that decay's flooring has added to any key's error
-    uint64_t adds  # keys added, and
-    uint64_t rewrites  # other changes: together they date a cached error bound
 
-    # Single adds wait here, already in the total, and reach the cells as one batch.
-    uint64_t* queued_hashes
-    uint64_t* queued_counts
-    size_t queued
-    size_t queue_size
-    long viewers  # while anyone watches the cells, nothing waits
-    # If set, this is told each queued key's estimate after its add, as the queue empties.
-    void (*listener)(void* context, const uint64_t* counts, uint64_t* estimates,
-                     size_t n) noexcept nogil
-    void* listener_context
+# count * factor + offset, rounded down. Both are binary fractions, of 128 and 64 bits.
+cdef struct Scale:
+    uint64_t high
+    uint64_t low
+    uint64_t offset
 
 
-# One instruction set's loops for one cell width. `cells` is the table's own pointer.
+cdef struct Summary:
+    Pair sum  # of the counters, low word first
+    uint64_t largest
+    bint valid  # every cell is one that counting can make
+
+
+cdef enum:
+    MOST_LEVELS = 5
+    FIRST_SLOTS = -1  # as a level to read at: a joined counter is in its first slot, and 0 after
+
+# All that is done to cells, for one type of cell and one instruction set. Each key has a slot in
+# each row. A plain cell is one slot, and a packed one is 16, which join in groups of 2**level.
 cdef struct Kernels:
+    size_t cell_bytes
+    size_t slot_bits  # a cell has 2**slot_bits slots, and slot_bits + 1 levels
+    uint64_t most[MOST_LEVELS]  # the largest counter of each level
+    uint64_t full  # a counter of this value stands for the total
+
     void (*hash_integers)(const uint64_t* words, size_t n, bint is_unsigned, uint64_t seed,
                           uint64_t* hashes) noexcept nogil
     void (*finish_hashes)(uint64_t* firsts, const uint64_t* seconds, size_t n) noexcept nogil
-    uint64_t (*add_one)(void* cells, Table* table, uint64_t hash, uint64_t count) noexcept nogil
-    uint64_t (*estimate_one)(void* cells, Table* table, uint64_t hash) noexcept nogil
-    void (*add)(void* cells, Table* table, const uint64_t* hashes, const uint64_t* counts,
+
+    # By key. `cells` is the table's own.
+    uint64_t (*add_one)(void* cells, const Table* table, uint64_t hash,
+                        uint64_t count) noexcept nogil
+    uint64_t (*estimate_one)(void* cells, const Table* table, uint64_t hash) noexcept nogil
+    void (*add)(void* cells, const Table* table, const uint64_t* hashes, const uint64_t* counts,
                 size_t n, uint64_t* estimates) noexcept nogil
-    void (*estimate)(void* cells, Table* table, const uint64_t* hashes, size_t n,
+    void (*estimate)(void* cells, const Table* table, const uint64_t* hashes, size_t n,
                      uint64_t* estimates) noexcept nogil
-    bint (*merge)(void* cells, const void* other, size_t n) noexcept nogil
+
+    # By slot. `read` gives, for every `step`th slot from `first`, the sum of the counters in its
+    # group at `level`. `write` fills n zeroed cells from a value for each of their slots.
+    void (*read)(void* cells, size_t first, size_t step, size_t n, int level,
+                 uint64_t* values) noexcept nogil
+    void (*write)(void* cells, const Table* table, size_t n, const uint64_t* values) noexcept nogil
+
+    # On n cells from `cells` on.
+    void (*merge)(void* cells, const Table* table, const Table* other, size_t n) noexcept nogil
+    void (*subtract)(void* cells, const void* other, size_t n) noexcept nogil
+    void (*scale)(void* cells, const Table* table, const void* old, size_t n,
+                  Scale scale) noexcept nogil
+    Summary (*summarise)(void* cells, size_t n) noexcept nogil
     uint64_t (*bits_used)(void* cells, size_t n) noexcept nogil
-    void (*pack)(void* cells, size_t n, void* packed, size_t packed_bytes) noexcept nogil
+    void (*narrow)(void* cells, size_t n, void* out, size_t out_bytes) noexcept nogil
 
 
-# A factor below 1, as a 128-bit binary fraction.
-cdef struct Factor:
-    uint64_t high
-    uint64_t low
+cdef enum:
+    DECAY_STEP = 512  # bytes
+
+# A decay under way, from which another process can finish it.
+cdef struct Decay:
+    Scale scale
+    TableState after
+    uint64_t done  # bytes
+    uint64_t saved_end  # where the cells in `saved` end
+    uint64_t saved[DECAY_STEP >> 3]
 
 
 cdef void hashing_init(Hashing* hashing, uint64_t seed) noexcept nogil
-cdef bint table_init(Table* table, void* cells, size_t width, size_t depth, size_t cell_bytes,
-                     bint conservative, const Hashing* hashing) noexcept nogil
-cdef void table_free(Table* table) noexcept nogil
-cdef void table_flush(Table* table) noexcept nogil
-cdef void table_update(Table* table, const uint64_t* hashes, const uint64_t* counts, size_t n,
+cdef void table_init(Table* table, TableState* state, void* cells, size_t width, size_t depth,
+                     size_t cell_type, bint conservative, const Hashing* hashing) noexcept nogil
+cdef void table_update(const Table* table, const uint64_t* hashes, const uint64_t* counts, size_t n,
                        uint64_t* estimates) noexcept nogil
-cdef void table_query(Table* table, const uint64_t* hashes, size_t n,
+cdef void table_query(const Table* table, const uint64_t* hashes, size_t n,
                       uint64_t* estimates) noexcept nogil
-cdef void table_merge(Table* table, Table* other) noexcept nogil
-cdef void table_subtract(Table* table, Table* part) noexcept nogil
-cdef void table_clear(Table* table) noexcept nogil
-cdef void table_decay(Table* table, Factor factor) noexcept nogil
-cdef uint64_t scaled(uint64_t count, Factor factor) noexcept nogil
-cdef Pair table_inner_product(Table* table, Table* other) noexcept nogil
+cdef void table_merge(const Table* table, const Table* other) noexcept nogil
+cdef void table_subtract(const Table* table, const Table* part) noexcept nogil
+cdef void table_clear(const Table* table) noexcept nogil
+cdef void plan_decay(const Table* table, uint64_t high, uint64_t low, Decay* decay) noexcept nogil
+cdef void table_decay(const Table* table, Decay* decay) noexcept nogil
+cdef void table_resize(const Table* table, const Table* source) noexcept nogil
+cdef bint table_equals(const Table* table, const Table* other) noexcept nogil
+cdef void table_inner_product(const Table* table, const Table* other,
+                              uint64_t* words) noexcept nogil
 
 
 cdef inline size_t table_cells(const Table* table) noexcept nogil:
     return table.width * table.depth
 
 
-cdef inline uint64_t table_room(const Table* table) noexcept nogil:
-    """How much more may be counted. Callers check this before they add or merge."""
-    return UINT64_MAX - table.total - table.reserved
+cdef inline size_t table_bytes(const Table* table) noexcept nogil:
+    return table_cells(table) * table.kernels.cell_bytes
+
+
+cdef inline uint32_t mix(uint32_t low, uint32_t high, uint32_t low_factor,
+                         uint32_t high_factor) noexcept nogil:
+    return low * low_factor + high * high_factor
+
+
+cdef inline uint32_t row_hash(const Table* table, size_t row, uint64_t hash) noexcept nogil:
+    return mix(<uint32_t>hash, <uint32_t>(hash >> 32), table.hashing.low_factors[row],
+               table.hashing.high_factors[row])
+
+
+cdef inline size_t column_of(uint32_t mixed, size_t width) noexcept nogil:
+    """The column for a row's hash."""
+    return <uint64_t>mixed * width >> 32
+
+
+cdef inline bint sums_counters(const Table* table) noexcept nogil:
+    """Whether counters that become one are added up. Otherwise the greatest is kept."""
+    return not (table.conservative or table.state.flags & OVERLAPPING)
+
+
+cdef inline uint64_t count_of(const Table* table, uint64_t counter) noexcept nogil:
+    return counter if likely(counter != table.kernels.full) else table.state.total
+
+
+cdef inline uint64_t table_add(const Table* table, uint64_t hash, uint64_t count) noexcept nogil:
+    """Returns the key's new estimate. Callers first check that the total has room."""
+    table.state.total += count
+    table.state.adds += 1
+    in_order()
+    return count_of(table, table.kernels.add_one(table.cells, table, hash, count))
+
+
+cdef inline uint64_t table_estimate(const Table* table, uint64_t hash) noexcept nogil:
+    return count_of(table, table.kernels.estimate_one(table.cells, table, hash))
 
 
 cdef inline uint64_t saturating_sum(uint64_t a, uint64_t b) noexcept nogil:
     return a + b if a + b >= a else UINT64_MAX
 
 
-cdef inline void table_settle(Table* table) noexcept nogil:
-    """Call before reading cells."""
-    if table.queued:
-        table_flush(table)
+cdef inline Pair wide_product(uint64_t a, uint64_t b) noexcept nogil:
+    """The low and high words of a * b."""
+    cdef uint64_t a_low = <uint32_t>a, b_low = <uint32_t>b
+    cdef uint64_t cross = (a >> 32) * b_low + (a_low * b_low >> 32)
+    cdef uint64_t carry = a_low * (b >> 32) + <uint32_t>cross
+    return Pair(a * b, (a >> 32) * (b >> 32) + (cross >> 32) + (carry >> 32))
 
 
-cdef inline void table_add(Table* table, uint64_t hash, uint64_t count) noexcept nogil:
-    cdef size_t queued = table.queued
-    table.queued_hashes[queued] = hash
-    table.queued_counts[queued] = count
-    table.queued = queued + 1
-    table.total += count
-    table.adds += 1
-    if queued + 1 == table.queue_size or table.viewers:
-        table_flush(table)
-
-
-cdef inline uint64_t table_add_and_estimate(
-    Table* table, uint64_t hash, uint64_t count
-) noexcept nogil:
-    table_settle(table)
-    table.total += count
-    table.adds += 1
-    return table.kernels.add_one(table.cells, table, hash, count)
-
-
-cdef inline uint64_t table_estimate(Table* table, uint64_t hash) noexcept nogil:
-    table_settle(table)
-    return table.kernels.estimate_one(table.cells, table, hash)
+cdef inline uint64_t scaled(uint64_t count, Scale scale) noexcept nogil:
+    cdef Pair upper = wide_product(count, scale.high)
+    cdef uint64_t middle = upper.first + wide_product(count, scale.low).second
+    return upper.second + (middle < upper.first) + (middle + scale.offset < middle)

@@ -103,8 +103,8 @@ def writes(other):
 
 def reads(other, path):
     def whole(twin):
-        # Decay floors each cell apart.
-        assert twin.table.sum(axis=1).max() <= twin.total()
+        # Decay rounds each cell apart.
+        assert twin.table.max() <= twin.total()
 
     def saved(sketch):
         sketch.save(path, {"by": "one of many threads"})
@@ -115,7 +115,7 @@ def reads(other, path):
         lambda s: (s.estimate_many(WORDS), s.estimate_many(NUMBERS[:5000])),
         lambda s: (s.bounds("a"), s.error_bound(0.9), s.saturated, s.table[0, 0], s == other),
         lambda s: whole(copy.copy(s)),
-        lambda s: whole(other + s),
+        lambda s: whole(s + other),
         lambda s: whole(pickle.loads(pickle.dumps(s))),
         saved,
         lambda s: s.inner_product(other) if isinstance(s, CountMinSketch) else s.ranking(),

@@ -8,9 +8,9 @@ import pytest
 from helpers import DTYPES, MAX, each_class, each_stream, filled, stopped, stream
 
 from countmin import CountMinSketch, TopK, WindowedSketch
-from countmin._sketches import noise as _noise
 
 MODES = [{}, {"conservative": True}, {"dtype": "uint8"}, {"dtype": "uint16", "conservative": True}]
+MODES += [{"packed": True}, {"packed": True, "conservative": False}]
 
 
 def exact(keys):
@@ -35,26 +35,50 @@ def test_the_epsilon_delta_promise(shape, epsilon, delta, conservative):
     assert np.mean(errors > epsilon * len(keys)) <= delta
 
 
+HISTORIES = {
+    "one pass": [],
+    "merged": [],
+    "decayed": [0.7],
+    "decayed often": [0.7] * 12,
+    "narrowed": [250],
+    "narrowed unevenly": [333],
+    "widened": [4000],
+    "widened and narrowed": [1700, 1000, 500],
+    "decayed and narrowed": [0.5, 0.5, 500],
+}
+
+
 @each_stream
 @pytest.mark.parametrize("mode", MODES, ids=str)
-@pytest.mark.parametrize("history", ["one pass", "merged", "decayed", "decayed often"])
+@pytest.mark.parametrize("history", HISTORIES)
 def test_bounds_cover_the_truth_at_their_confidence(shape, mode, history):
     keys = stream(shape, 200_000, seed=1)
     distinct, counts = exact(keys)
     shards = np.array_split(keys, 8 if history == "merged" else 1)
     sketch = sum(CountMinSketch(shard, width=1000, depth=4, **mode) for shard in shards)
-    counts = np.minimum(counts, min(np.iinfo(sketch.dtype).max, len(keys)))
-    for _ in range({"decayed": 1, "decayed often": 12}.get(history, 0)):
-        sketch.decay(0.7)
-        counts = counts * 7 // 10
-    errors = sketch.estimate_many(distinct).astype(int) - counts
-    assert errors.min() >= 0
+    capped = np.minimum(counts, min(np.iinfo(sketch.dtype).max, len(keys)))
+    for decays, step in enumerate(HISTORIES[history]):
+        if step < 1:
+            sketch.decay(step)
+            counts, capped = (
+                np.floor(values * step + decays * 0.6180339887498949 % 1 + 1e-9)
+                for values in (counts, capped)
+            )
+        else:
+            sketch = sketch.resized(step)
+    estimates = sketch.estimate_many(distinct)
+    assert (estimates >= capped).all()
     for confidence in (0.5, 0.9, 0.999, None):
         bound = sketch.error_bound(confidence)
-        chance = sketch.delta if confidence is None else 1 - confidence
-        assert np.sum(errors > bound) <= allowed(chance, len(errors))
-        estimate = sketch[distinct[1]]
-        assert sketch.bounds(distinct[1], confidence) == (max(0, estimate - bound), estimate)
+        most = allowed(sketch.delta if confidence is None else 1 - confidence, len(counts))
+        lower, upper = sketch.bounds_many(distinct, confidence)
+        assert (upper >= counts).all()
+        assert np.sum(estimates - capped > bound) <= most
+        assert np.sum(lower > counts) <= most
+        assert (lower >= estimates - bound).all()
+        assert sketch.bounds(distinct[1], confidence) == (lower[1], upper[1])
+        if not (sketch.packed or sketch.saturated):
+            assert (lower[1], upper[1]) == (max(0, estimates[1] - bound), estimates[1])
 
 
 @each_stream
@@ -86,22 +110,15 @@ def test_the_bound_allows_for_rounding():
 
 
 @each_class
-def test_bounds_in_a_loop_seldom_rescan_and_stay_valid(new, monkeypatch):
-    sketch, scans, scan = (
-        filled(new(width=2719, depth=7), stream("uniform", 50_000)),
-        [],
-        _noise._scan,
-    )
-    monkeypatch.setattr(_noise, "_scan", lambda *given: scans.append(1) or scan(*given))
-    for key in range(1000):
-        sketch.bounds(key)
-        sketch.bounds(key, 0.9)
-    assert len(scans) == 2
+def test_bounds_in_a_loop_seldom_measure_again_and_stay_valid(new):
+    sketch = filled(new(width=2719, depth=7), stream("skewed", 50_000), np.arange(50_000))
+    bounds = set()
     for key in range(300):
-        sketch.add(key, 10**6)
-        quantile = np.quantile(sketch.table, 1 - 1 / math.e, method="inverted_cdf")
-        assert quantile <= sketch.error_bound() <= quantile + 1
-    assert len(scans) < 10
+        sketch.add(key, 10**9)
+        low, high = np.quantile(sketch.table, [1 - 1 / math.e, 0.66], method="inverted_cdf")
+        assert low <= sketch.error_bound() <= high
+        bounds.add(sketch.error_bound())
+    assert len(bounds) <= 10  # two for each measurement
     sketch.clear()
     assert sketch.error_bound() == 0
 
@@ -151,7 +168,7 @@ def test_narrow_cells_cap_and_say_so_until_cleared(dtype, conservative):
         (Fraction(MAX - 1, MAX), Fraction(MAX - 1, MAX)),
     ],
 )
-def test_decay_is_exact(new, factor, ratio):
+def test_a_first_decay_rounds_down_exactly(new, factor, ratio):
     for count in (1, 3, 10, 2**53 + 1, 10**19, MAX):
         sketch = new({"a": count})
         sketch.decay(factor)

@@ -35,7 +35,7 @@ def test_adding_and_asking(new):
     assert (sketch["a"], sketch.estimate("a"), sketch.get("a"), sketch.total()) == (5, 5, 5, 5)
     assert (sketch["b"], sketch.get("b"), sketch.get("b", None)) == (0, 0, None)
     estimates = sketch.estimate_many(["b", "a"])
-    assert (estimates.dtype, estimates.tolist()) == (np.uint64, [0, 5])
+    assert (estimates.dtype, estimates.tolist()) == (np.int64, [0, 5])
     sketch.clear()
     assert sketch == new()
 
@@ -230,7 +230,7 @@ def test_the_table_is_a_live_read_only_view_that_outlives_the_name(new):
 def test_sizing():
     sketch = CountMinSketch(["a"])
     assert repr(sketch) == (
-        "<CountMinSketch dtype=uint64 conservative=False width=2719 depth=7 seed=0 total=1>"
+        "<CountMinSketch dtype=uint64 conservative=False width=2719 depth=7 seed=0 total=1 noise~0>"
     )
     assert sketch.nbytes == 2719 * 7 * 8 < sys.getsizeof(sketch)
     for epsilon, delta in [(0.01, 0.01), (1e-4, 1e-6), (0.9, 0.9)]:

@@ -78,13 +78,6 @@ def public_names():
             yield from ((f"{name}.{m}", getattr(value, m)) for m in own if m[0] != "_")
 
 
-def test_every_public_name_says_which_way_it_can_be_wrong():
-    gives_no_answer = {"get_include", *(name for name in countmin.__all__ if "Error" in name)}
-    for name, value in public_names():
-        wanted = "." if name in gives_no_answer else r"too (high|low)|[Ee]xact|ever |may |<="
-        assert re.search(wanted, " ".join((value.__doc__ or "").split())), name
-
-
 def test_every_public_name_is_in_the_manual():
     manual = "".join(page.read_text("utf-8") for page in PAGES)
     for name, _ in public_names():

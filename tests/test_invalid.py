@@ -20,7 +20,7 @@ NAN = float("nan")
         "depth": [0, 65, 2**32 + 1],
         "epsilon": [0, 1, -0.1, NAN, 1e-300, "0.1"],
         "delta": [0, 1, NAN, 1e-300],
-        "memory": [0, 7, 2**70, "1MB"],
+        "memory": [0, 7, 2**70, "1 lot", "-1M", 1.5],
         "seed": [-1, 2**64, 0.5, None],
     }.items(),
     ids=lambda value: value if isinstance(value, str) else "",
@@ -192,6 +192,8 @@ def test_overflow_in_a_stream_keeps_what_fits():
     [
         (np.broadcast_to(7, 2**40), 1),
         (np.broadcast_to(7, 2**40), 2),
+        (np.broadcast_to(np.array(b"x" * 10**5), 2**30), 1),
+        (np.broadcast_to(np.array(b"x" * 10**5), 2**30), 2),
         (np.broadcast_to(np.array("a", object), 2**40), 1),
         (itertools.repeat(7), 1),
     ],
@@ -213,6 +215,8 @@ def test_ctrl_c_stops_a_batch_and_says_how_far_it_got(keys, threads):
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
     assert caught.value.counted == sketch.total() == sketch.table[0].sum() > 0
+    if getattr(keys, "itemsize", 0) > 100:  # it did not wait for a batch of millions to end
+        assert sketch.total() < 2**20
 
 
 @pytest.mark.parametrize("cls", [CountMinSketch, TopK, WindowedSketch])

@@ -1,4 +1,5 @@
 import os
+import pickle
 import random
 import struct
 import tracemalloc
@@ -7,7 +8,7 @@ from pathlib import Path
 import model
 import numpy as np
 import pytest
-from helpers import ODD_KEYS, each_class, filled, one_by_one
+from helpers import ODD_KEYS, each_class, filled, one_by_one, stopped
 
 import countmin
 from countmin import CountMinSketch, SketchFormatError, TopK, WindowedSketch
@@ -35,15 +36,58 @@ def golden_sketches():
     }
 
 
-@pytest.mark.usefixtures("kernels")
-@pytest.mark.parametrize("name", golden_sketches())
-def test_golden_files(name):
-    path, sketch = GOLDEN / f"1-{name}.cms", golden_sketches()[name]
+def golden_sketches_of_format_2():
+    counts = [7**i % 10 ** (i % 9) + 1 for i in range(len(GOLDEN_KEYS))]
+    shape = {"width": 31, "depth": 3, "seed": 2**63 + 5}
+    packed = CountMinSketch(**shape, packed=True, conservative=False)
+    decayed = filled(TopK(5, capacity=9, packed=True, **shape), GOLDEN_KEYS, counts)
+    for factor in (0.5, 0.9, 0.99):
+        decayed.decay(factor)
+    return {
+        **golden_sketches(),
+        "packed": filled(packed, [*GOLDEN_KEYS, "wide"], [*counts, 2**63 + 7]),
+        "decayed-packed-topk": decayed,
+        "resized-window": golden_sketches()["hot-window"].resized(17, 2, k=1, capacity=2),
+    }
+
+
+def check_golden_file(path, name, sketch):
     loaded = countmin.load(path)
     assert (loaded, loaded.metadata) == (sketch, {"name": name})
-    assert sketch.to_bytes({"name": name}) == loaded.to_bytes({"name": name}) == path.read_bytes()
+    assert type(loaded).from_bytes(loaded.to_bytes()) == sketch
+    assert loaded.error_bound() == sketch.error_bound()
+    for attribute in ("now", "span", "dropped", "saturated"):
+        assert getattr(loaded, attribute, None) == getattr(sketch, attribute, None)
+    if getattr(sketch, "capacity", 0):
+        assert ascii(loaded.ranking(99)) == ascii(sketch.ranking(99))
     estimate = model.read_estimator(path.read_bytes())
     assert [loaded[key] for key in ODD_KEYS] == [estimate(key) for key in ODD_KEYS]
+    return loaded
+
+
+@pytest.mark.usefixtures("kernels")
+@pytest.mark.parametrize("name", golden_sketches())
+def test_golden_files_of_format_1_open_whole(name):
+    check_golden_file(GOLDEN / f"1-{name}.cms", name, golden_sketches()[name])
+
+
+@pytest.mark.usefixtures("kernels")
+@pytest.mark.parametrize("name", golden_sketches_of_format_2())
+def test_golden_files_of_format_2(name):
+    path, sketch = GOLDEN / f"2-{name}.cms", golden_sketches_of_format_2()[name]
+    loaded = check_golden_file(path, name, sketch)
+    assert sketch.to_bytes({"name": name}) == loaded.to_bytes({"name": name}) == path.read_bytes()
+
+
+def test_golden_pickles_of_the_first_release_open_whole():
+    loaded = pickle.loads((GOLDEN / "1-all.pickle").read_bytes())
+    assert loaded == golden_sketches()
+    assert [sketch.metadata for sketch in loaded.values()] == [{"name": name} for name in loaded]
+
+
+def test_a_decayed_file_of_format_1_does_not_say_which_cells_were_capped():
+    loaded = countmin.load(GOLDEN / "1-narrow.cms")
+    assert {loaded.bounds(key)[1] for key in GOLDEN_KEYS} == {loaded.total()}
 
 
 def test_the_model_writes_metadata_as_we_do():
@@ -55,7 +99,7 @@ def test_the_model_writes_metadata_as_we_do():
 def test_cells_are_stored_at_the_narrowest_width(size):
     for count in (256 ** (size // 2), 256**size - 1):
         data = CountMinSketch({"a": count}).to_bytes()
-        assert len(data) == 68 + 2719 * 7 * size
+        assert len(data) == 108 + 2719 * 7 * size
         for buffer in (data, bytearray(data), memoryview(data), np.frombuffer(data, "u1")):
             assert CountMinSketch.from_bytes(buffer)["a"] == count
 
@@ -72,9 +116,9 @@ def test_every_cut_and_every_flipped_bit_is_refused(new):
             type(sketch).from_bytes(bad)
 
 
-@pytest.mark.parametrize("name", ["narrow", "topk", "hot-window"])
+@pytest.mark.parametrize("name", ["narrow", "topk", "hot-window", "packed", "decayed-packed-topk"])
 def test_altered_data_with_a_good_checksum_is_refused_or_sound(name):
-    sketch, chance = golden_sketches()[name], random.Random(name)
+    sketch, chance = golden_sketches_of_format_2()[name], random.Random(name)
     data, refused = sketch.to_bytes({"a": 1})[:-4], 0
     for attempt in range(1500):
         bad = bytearray(data)
@@ -85,7 +129,8 @@ def test_altered_data_with_a_good_checksum_is_refused_or_sound(name):
         except SketchFormatError:
             refused += 1
             continue
-        assert loaded.table.max() <= loaded.total()
+        assert loaded.packed or loaded.table.max() <= loaded.total()
+        assert max(loaded[key] for key in GOLDEN_KEYS) <= loaded.total()
         assert type(loaded).from_bytes(loaded.to_bytes()) == loaded
         assert all(hot.lower <= hot.estimate for hot in getattr(loaded, "ranking", list)())
     assert refused > 100
@@ -99,15 +144,15 @@ def altered(data, offset, layout, value):
 
 def test_messages_name_the_fault(tmp_path):
     data = CountMinSketch({"a": 2**63}, width=2, depth=1).to_bytes()
-    wrapping = altered(altered(altered(data, 64, "<Q", 2**63), 72, "<Q", 2**63), 40, "<Q", 0)
+    wrapping = altered(altered(altered(data, 104, "<Q", 2**63), 112, "<Q", 2**63), 70, "<Q", 0)
     for bad, fault in [
         (b"GET /index.html", "not a countmin sketch"),
         (b"", "cut short"),
         (data[:-1], "cut short"),
         (data + b"\n", "extra bytes"),
         (data[:-1] + b"?", "checksum"),
-        (altered(data, 8, "<I", 2), "version 2.*newer countmin"),
-        (altered(data, 40, "<Q", 2**63 - 1), "inconsistent: its total"),
+        (altered(data, 8, "<I", 3), "version 3.*newer countmin"),
+        (altered(data, 70, "<Q", 2**63 - 1), "inconsistent: its total"),
         (wrapping, "inconsistent: its total"),
     ]:
         (tmp_path / "bad").write_bytes(bad)
@@ -157,7 +202,7 @@ def test_loading_allocates_in_proportion_to_the_data():
     honest = WindowedSketch(buckets=1, width=50_000, clock=None).to_bytes()
     tracemalloc.start()
     try:
-        for offset in (28, 88):  # the width, and the number of buckets
+        for offset in (25, 56):  # the width, and the number of buckets
             with pytest.raises(SketchFormatError):
                 WindowedSketch.from_bytes(altered(honest, offset, "<I", 2**31))
         assert tracemalloc.get_traced_memory()[1] < 5 * len(honest)  # altering makes copies
@@ -170,7 +215,7 @@ def test_loading_allocates_in_proportion_to_the_data():
 @each_class
 def test_save_and_load_with_metadata(new, tmp_path):
     sketch, path = filled(new(), ["a"]), tmp_path / "sketch.cms"
-    options = {"clock": sketch._clock} if isinstance(sketch, WindowedSketch) else {}
+    options = {"clock": stopped} if isinstance(sketch, WindowedSketch) else {}
     sketch.save(path, metadata={"offset": np.int64(9000), "files": ["é\udc80"], "big": 2**80})
     loaded = countmin.load(str(path), **options)
     assert (type(loaded), loaded) == (type(sketch), sketch)
@@ -183,12 +228,17 @@ def test_save_and_load_with_metadata(new, tmp_path):
 def test_metadata_that_would_not_come_back_is_refused(tmp_path):
     cycle = {}
     cycle["a"] = cycle
+    shared = [1]
+    for _ in range(30):
+        shared = [shared, shared]
     for metadata, cause in [
         ({0: 123}, "keys must be strings"),
         ({"a": (1, 2)}, "tuple"),
         ({"a": b""}, "bytes"),
         ({"a": float("nan")}, "JSON"),
         ({"a": "x" * 2**20}, "1 MiB"),
+        ({"a": shared}, "1 MiB"),
+        ({"a": ["x" * 2**19] * 2**19}, "1 MiB"),
         (cycle, "at most 32"),
         ([1], "must be a dict"),
     ]:

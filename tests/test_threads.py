@@ -149,10 +149,51 @@ def test_threads_on_a_table_too_large_for_the_cache(counts):
 
 
 def test_threads_really_share_the_work(monkeypatch):
-    blanks, blank = [], CountMinSketch._blank
-    monkeypatch.setattr(CountMinSketch, "_blank", lambda s: blanks.append(blank(s)) or blanks[-1])
-    CountMinSketch().update(KEYS, threads=3)
-    assert [shard.total() for shard in blanks] == [100_000, 100_000]
+    started, start = [], threading.Thread.start
+    monkeypatch.setattr(threading.Thread, "start", lambda new: started.append(new) or start(new))
+    assert filled(CountMinSketch(), KEYS, threads=3) == CountMinSketch(KEYS)
+    assert len(started) == 2
+
+
+def test_threads_in_a_thread_that_outlives_the_main_one():
+    program = """if True:
+        import countmin, numpy, threading
+        def count():
+            threading.main_thread().join()
+            sketch = countmin.CountMinSketch()
+            sketch.update(numpy.zeros(500_000), threads=2)
+            print(sketch[0])
+        threading.Thread(target=count).start()
+    """
+    assert python("-c", program).stdout.split() == ["500000"]
+
+
+def test_the_work_is_done_even_if_no_thread_can_start(monkeypatch):
+    def refuse(_thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert filled(CountMinSketch(), KEYS, threads=3) == CountMinSketch(KEYS)
+
+
+@each_class
+def test_bounds_are_of_one_moment_while_a_thread_merges_and_clears(new):
+    sketch, full, done = new(epsilon=1e-4), filled(new(epsilon=1e-4), np.arange(2_000_000)), []
+
+    def change():
+        while not done:
+            sketch.merge(full)
+            sketch.clear()
+
+    def ask():
+        try:
+            for _ in range(150):
+                assert sketch.bounds("never added", 0.999999)[0] == 0
+                assert not sketch.bounds_many(["never added"] * 60, 0.999999)[0].any()
+        finally:
+            done.append(True)
+
+    in_threads(change, ask)
 
 
 def test_threads_keep_the_guarantees_of_order_dependent_modes():

@@ -1,11 +1,12 @@
 import random
 import struct
 from collections import Counter
+from fractions import Fraction
 
 import numpy as np
 import pytest
 from helpers import ODD_KEYS, check_guarantees, filled, one_by_one, stream
-from model import MASK, Model
+from model import MASK, Model, scaling
 
 from countmin import CountMinSketch, HotKey, TopK
 
@@ -14,7 +15,8 @@ from countmin import CountMinSketch, HotKey, TopK
 def test_the_guarantees_hold_through_any_history(seed):
     chance = random.Random(seed)
     sizing = {"width": chance.choice([1, 8, 200]), "depth": chance.choice([1, 3]), "seed": seed}
-    sizing["capacity"] = chance.choice([3, 5, 40])
+    sizing |= {"capacity": chance.choice([3, 5, 40]), "packed": seed % 3 == 0}
+    decays = [0] * 4
     names = [
         *range(30),
         *(f"{'long ' * (i % 15)}{i}" for i in range(30)),
@@ -34,14 +36,17 @@ def test_the_guarantees_hold_through_any_history(seed):
             for key, count in zip(keys, counts, strict=True):
                 truth[key] += count
         elif action == "merge":
-            other, other_truth = chance.choice(shards)
+            source = chance.randrange(4)
+            other, other_truth = shards[source]
+            decays[index] = max(decays[index], decays[source])
             sketch.merge(other)
             truth.update(dict(other_truth))
         elif action == "decay":
             tenths = chance.choice([0, 1, 5, 9])
             sketch.decay(tenths / 10)
             for key in truth:
-                truth[key] = truth[key] * tenths // 10
+                truth[key] = scaling(Fraction(tenths, 10), decays[index])(truth[key])
+            decays[index] += 1
         else:
             shards[index] = TopK.from_bytes(sketch.to_bytes()), truth
         if chance.random() < 0.5:  # reading empties the queue, so sometimes leave it full
@@ -51,12 +56,13 @@ def test_the_guarantees_hold_through_any_history(seed):
 @pytest.mark.parametrize("width", [8, 5000])
 def test_batches_single_adds_and_reloading_give_the_same_bytes(width):
     keys = [f"{key}{'.' * (key % 90)}" for key in stream("skewed", 20_000).tolist()]
-    whole = TopK(10, keys, width=width, capacity=40)
-    assert one_by_one(whole._blank(), keys).to_bytes() == whole.to_bytes()
-    asked = whole._blank()
+    sizing = {"width": width, "capacity": 40}
+    whole = TopK(10, keys, **sizing)
+    assert one_by_one(TopK(10, **sizing), keys).to_bytes() == whole.to_bytes()
+    asked = TopK(10, **sizing)
     assert all(asked.add_and_estimate(key) == asked[key] for key in keys)
     assert asked.to_bytes() == whole.to_bytes()
-    resumed = TopK.from_bytes(filled(whole._blank(), keys[:7777]).to_bytes())
+    resumed = TopK.from_bytes(filled(TopK(10, **sizing), keys[:7777]).to_bytes())
     assert filled(resumed, keys[7777:]).to_bytes() == whole.to_bytes()
     assert np.array_equal(whole.table, CountMinSketch(keys, width=width, depth=whole.depth).table)
     check_guarantees(whole, Counter(keys))

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING
 
 from countmin._inputs.ngrams import ngrams
 from countmin._sketches.hot_keys import HotKey
+from countmin._sketches.limiter import RateLimiter
 from countmin._sketches.plain import CountMinSketch
 from countmin._sketches.topk import TopK
-from countmin._sketches.window import Clock as _Clock
-from countmin._sketches.window import Default as _Default
 from countmin._sketches.window import WindowedSketch
-from countmin._storage import files as _files
 from countmin._storage import format as _format
+from countmin._storage import reader as _reader
 from countmin._support.errors import IncompatibleSketchError, LateEventError, SketchFormatError
 
 __version__ = "0.1.0"
@@ -21,6 +20,7 @@ __all__ = [
     "HotKey",
     "IncompatibleSketchError",
     "LateEventError",
+    "RateLimiter",
     "SketchFormatError",
     "TopK",
     "WindowedSketch",
@@ -31,17 +31,18 @@ __all__ = [
 
 
 def load(
-    path: _files.Path, *, clock: _Clock | _Default = _Default.AS_STORED
+    path: _format.Path, *, clock: _reader.Clock | _reader.Default = _reader.Default.AS_STORED
 ) -> CountMinSketch | TopK | WindowedSketch:
-    """Exactly the sketch, of any class, that save() wrote. Raises SketchFormatError if damaged.
+    """The sketch, of any class, that save() wrote, or a private copy of a shared one.
 
-    `clock` is for a window, which has lost whatever has expired by that clock.
+    Args:
+        path: The file. If it is damaged, this raises SketchFormatError.
+        clock: A window's clock, or None to see it as it was stored. By default, a window that had
+            any clock gets the system's.
     """
-    stored, metadata = _format.decode(_files.read_sketch(path))
-    if stored.shape.kind == _format.Kind.WINDOW:
-        return WindowedSketch._from_records(stored, metadata, clock=clock)
-    cls = TopK if stored.shape.kind == _format.Kind.TOP_K else CountMinSketch
-    return cls._from_records(stored, metadata)
+    engine, metadata = _reader.load(path, clock)
+    classes = {cls._class: cls for cls in (CountMinSketch, TopK, WindowedSketch)}
+    return classes[engine.parameters.sketch_class]._around(engine, metadata)
 
 
 def get_include() -> str:

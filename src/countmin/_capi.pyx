@@ -4,7 +4,7 @@ from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_DECREF, Py_INCREF
-from libc.math cimport isnan
+from libc.math cimport NAN
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
@@ -19,18 +19,23 @@ from countmin cimport (
 from countmin._blocks.block cimport Block, block_free, block_new
 from countmin._blocks.column cimport FIXED, FLOATING, SIGNED, SPANS, UNSIGNED, Column, Layout
 from countmin._blocks.column_numbers cimport sum_counts
-from countmin._blocks.numbers cimport no_time, time_of_seconds
-from countmin._calls.batch cimport Run, release, reserve, work_through
-from countmin._engine.engine cimport PLAIN, WINDOW, Engine
+from countmin._blocks.numbers cimport no_time
+from countmin._calls.batch cimport Batch, release_room, reserve_room, work_through
+from countmin._engine.counts cimport counts_estimate
+from countmin._engine.engine cimport Engine, can_queue, enqueue, settle, total_of
+from countmin._engine.forks cimport lock_share
 from countmin._engine.lock cimport (
-    ALREADY_LOCKED, WITHOUT_GIL, Access, lock_both, lock_enter, lock_enter_in_turn, lock_leave,
-    lock_share, unlock_both,
+    BORROWER, FROM_C, TAKEN, Caller, lock_both, lock_enter, lock_enter_in_turn, lock_leave,
+    unlock_both,
 )
+from countmin._engine.lock_state cimport Lock
+from countmin._engine.whole cimport can_merge, is_same_file
 from countmin._keys.encoding cimport (
     AS_BYTES, AS_INT, AS_STR, BYTES_KEY, Key, hash_key, key_of_bytes, key_of_integer,
 )
-from countmin._support.shims cimport likely
-from countmin.cmsketch_core cimport Table, table_add, table_room
+from countmin._sketches.methods cimport CompiledSketch
+from countmin._sketches.owner cimport engine_of
+from countmin._support.shims cimport atomic_drop, atomic_store, likely
 
 
 cdef extern from "countmin.h" nogil:
@@ -56,20 +61,21 @@ cdef extern from "countmin.h" nogil:
 
 # Handles come in pairs: the one that was acquired, and after it the one that lock() lends.
 cdef struct Handle:
-    PyObject* sketch  # null in a locked handle once it is unlocked
-    Access access
+    PyObject* engine  # null in a locked handle once it is unlocked
+    PyObject* sketch
+    Caller caller
 
 
 cdef inline countmin_status check(const Handle* handle) noexcept nogil:
-    if likely(handle != NULL and handle.sketch != NULL):
+    if likely(handle != NULL and handle.engine != NULL):
         return COUNTMIN_OK
     return COUNTMIN_WRONG_TYPE if handle else COUNTMIN_NULL_POINTER
 
 
-cdef countmin_status check_access(const Handle* handle, Access access) noexcept nogil:
+cdef countmin_status check_caller(const Handle* handle, Caller caller) noexcept nogil:
     if check(handle):
         return check(handle)
-    return COUNTMIN_OK if handle.access == access else COUNTMIN_WRONG_TYPE
+    return COUNTMIN_OK if handle.caller == caller else COUNTMIN_WRONG_TYPE
 
 
 cdef countmin_status api_acquire(PyObject* sketch, countmin_handle** out) noexcept:
@@ -77,26 +83,32 @@ cdef countmin_status api_acquire(PyObject* sketch, countmin_handle** out) noexce
         out[0] = NULL
     if not sketch or not out:
         return COUNTMIN_NULL_POINTER
-    if not isinstance(<object>sketch, Engine) or not (<Engine>sketch).ready:
+    if not isinstance(<object>sketch, CompiledSketch):
+        return COUNTMIN_WRONG_TYPE
+    try:
+        engine = engine_of(<CompiledSketch>sketch)
+    except (RuntimeError, ValueError):  # it is not initialised, or is closed
         return COUNTMIN_WRONG_TYPE
     cdef Handle* pair = <Handle*>calloc(2, sizeof(Handle))
     if not pair:
         return COUNTMIN_NO_MEMORY
     Py_INCREF(<object>sketch)
-    lock_share(&(<Engine>sketch).lock, 1)
-    pair[0].sketch = sketch
-    pair[0].access, pair[1].access = WITHOUT_GIL, ALREADY_LOCKED
+    Py_INCREF(engine)
+    lock_share(&engine.lock, 1)
+    pair[0].engine, pair[0].sketch = <PyObject*>engine, sketch
+    pair[0].caller, pair[1].caller = FROM_C, BORROWER
     out[0] = <countmin_handle*>pair
     return COUNTMIN_OK
 
 
 cdef countmin_status api_release(countmin_handle* opaque) noexcept:
     cdef Handle* pair = <Handle*>opaque
-    if check_access(pair, WITHOUT_GIL):
-        return check_access(pair, WITHOUT_GIL)
-    if pair[1].sketch:
+    if check_caller(pair, FROM_C):
+        return check_caller(pair, FROM_C)
+    if pair[1].engine:
         return COUNTMIN_WRONG_TYPE
-    lock_share(&(<Engine>pair.sketch).lock, -1)
+    lock_share(&(<Engine>pair.engine).lock, -1)
+    Py_DECREF(<object>pair.engine)
     Py_DECREF(<object>pair.sketch)
     free(pair)
     return COUNTMIN_OK
@@ -106,21 +118,24 @@ cdef countmin_status api_lock(countmin_handle* opaque, countmin_handle** locked)
     cdef Handle* pair = <Handle*>opaque
     if not locked:
         return COUNTMIN_NULL_POINTER
-    if check_access(pair, WITHOUT_GIL):
-        return check_access(pair, WITHOUT_GIL)
-    lock_enter_in_turn(&(<Engine>pair.sketch).lock, WITHOUT_GIL)
-    pair[1].sketch = pair.sketch
+    if check_caller(pair, FROM_C):
+        return check_caller(pair, FROM_C)
+    lock_enter_in_turn(&(<Engine>pair.engine).lock, FROM_C)
+    atomic_store(&(<Engine>pair.engine).lock.lent, 1)
+    pair[1].engine = pair.engine
     locked[0] = <countmin_handle*>&pair[1]
     return COUNTMIN_OK
 
 
 cdef countmin_status api_unlock(countmin_handle* opaque) noexcept nogil:
     cdef Handle* handle = <Handle*>opaque
-    if check_access(handle, ALREADY_LOCKED):
-        return check_access(handle, ALREADY_LOCKED)
-    cdef PyObject* sketch = handle.sketch
-    handle.sketch = NULL
-    lock_leave(&(<Engine>sketch).lock, True)
+    if check_caller(handle, BORROWER):
+        return check_caller(handle, BORROWER)
+    cdef Lock* lock = &(<Engine>handle.engine).lock
+    handle.engine = NULL
+    if lock.lent:  # a forked child does not inherit the loan
+        atomic_drop(&lock.lent)
+        lock_leave(lock, TAKEN)
     return COUNTMIN_OK
 
 
@@ -136,7 +151,7 @@ cdef inline countmin_status read_key(const Handle* handle, int key_type, uint64_
                                      const void* data, Key* key) noexcept nogil:
     if check(handle):
         return check(handle)
-    cdef uint64_t seed = (<Engine>handle.sketch).hashing.murmur_seed
+    cdef uint64_t seed = (<Engine>handle.engine).counts.hashing.murmur_seed
     if key_type == COUNTMIN_INT64 or key_type == COUNTMIN_UINT64:
         key_of_integer(key, word, key_type == COUNTMIN_UINT64, AS_INT)
         hash_key(key, seed)
@@ -151,34 +166,30 @@ cdef inline countmin_status read_key(const Handle* handle, int key_type, uint64_
     return COUNTMIN_OK
 
 
-cdef inline countmin_status observe(Engine engine, double seconds, int64_t* at) noexcept nogil:
-    """With the lock held, tell a window the time."""
-    at[0] = no_time()
-    if likely(engine.species != WINDOW):
+cdef inline countmin_status add_key(Engine engine, const Key* key, uint64_t count, double seconds,
+                                    uint64_t* estimate) noexcept nogil:
+    cdef int64_t at = 0
+    if not estimate and ignores_time_and_keys(engine) and can_queue(engine, count):
+        enqueue(engine, key, False, count)  # the common case, inline
         return COUNTMIN_OK
-    at[0] = time_of_seconds(seconds)
-    if at[0] == no_time() and not isnan(seconds):
-        return COUNTMIN_BAD_TIME
-    return engine.observe(at[0])
+    cdef countmin_status status = engine.take_time(seconds, &at)
+    return status if status else engine.add_key(key, count, at, estimate)
+
+
+cdef inline bint ignores_time_and_keys(Engine engine) noexcept nogil:
+    return engine.counts.part_count == 1 and not engine.counts.keeps_keys
 
 
 cdef countmin_status api_add(countmin_handle* opaque, int key_type, uint64_t word, const void* data,
                              uint64_t count, double seconds, uint64_t* estimate) noexcept nogil:
     cdef Handle* handle = <Handle*>opaque
     cdef Key key
-    cdef int64_t at = 0
     cdef countmin_status status = read_key(handle, key_type, word, data, &key)
     if status:
         return status
-    cdef bint locked = lock_enter(&(<Engine>handle.sketch).lock, handle.access)
-    cdef Table* table = &(<Engine>handle.sketch).whole
-    if (<Engine>handle.sketch).species == PLAIN and not estimate and count <= table_room(table):
-        table_add(table, key.hash, count)  # the common case, inline
-    else:
-        status = observe(<Engine>handle.sketch, seconds, &at)
-        if not status:
-            status = (<Engine>handle.sketch).add_key(&key, count, at, estimate)
-    lock_leave(&(<Engine>handle.sketch).lock, locked)
+    cdef int entered = lock_enter(&(<Engine>handle.engine).lock, handle.caller)
+    status = add_key(<Engine>handle.engine, &key, count, seconds, estimate)
+    lock_leave(&(<Engine>handle.engine).lock, entered)
     return status
 
 
@@ -189,14 +200,14 @@ cdef countmin_status read_value(Handle* handle, const Key* key, double seconds,
     cdef uint64_t lower = 0
     if not out:
         return COUNTMIN_NULL_POINTER
-    cdef bint locked = lock_enter(&(<Engine>handle.sketch).lock, handle.access)
-    cdef countmin_status status = observe(<Engine>handle.sketch, seconds, &at)
-    if not status:
-        out[0] = (
-            (<Engine>handle.sketch).estimate_key(key, &lower) if key
-            else (<Engine>handle.sketch).whole.total
-        )
-    lock_leave(&(<Engine>handle.sketch).lock, locked)
+    cdef int entered = lock_enter(&(<Engine>handle.engine).lock, handle.caller)
+    cdef countmin_status status = (<Engine>handle.engine).take_time(seconds, &at)
+    if key and not status:
+        settle(<Engine>handle.engine)
+        out[0] = counts_estimate(&(<Engine>handle.engine).counts, key, &lower)
+    elif not status:
+        out[0] = total_of(<Engine>handle.engine)
+    lock_leave(&(<Engine>handle.engine).lock, entered)
     return status
 
 
@@ -222,104 +233,109 @@ cdef void describe(Column* column, Layout layout, const void* data, Py_ssize_t s
     column.data, column.stride, column.length = <const char*>data, stride, length
 
 
-cdef countmin_status open_run(const Handle* handle, const countmin_batch* batch,
-                              Run* run) noexcept nogil:
+cdef countmin_status open_batch(const Handle* handle, const countmin_batch* given,
+                                Batch* batch) noexcept nogil:
     """Describe the batch's keys, having checked them all."""
     cdef countmin_span span = countmin_span(NULL, 0)
     cdef Py_ssize_t i
-    memset(run, 0, sizeof(Run))
+    memset(batch, 0, sizeof(Batch))
     if check(handle):
         return check(handle)
-    if not batch:
+    if not given:
         return COUNTMIN_NULL_POINTER
-    if check_span(batch.keys, batch.length):
-        return check_span(batch.keys, batch.length)
-    run.at, run.from_c = no_time(), True
-    describe(&run.keys, SIGNED, batch.keys, batch.key_stride, batch.length)
-    if batch.key_type == COUNTMIN_INT64 or batch.key_type == COUNTMIN_UINT64:
-        run.keys.layout = SIGNED if batch.key_type == COUNTMIN_INT64 else UNSIGNED
-        run.keys.form = AS_INT
+    if check_span(given.keys, given.length):
+        return check_span(given.keys, given.length)
+    batch.at, batch.from_c = no_time(), True
+    describe(&batch.keys, SIGNED, given.keys, given.key_stride, given.length)
+    if given.key_type == COUNTMIN_INT64 or given.key_type == COUNTMIN_UINT64:
+        batch.keys.layout = SIGNED if given.key_type == COUNTMIN_INT64 else UNSIGNED
+        batch.keys.form = AS_INT
         return COUNTMIN_OK
-    if batch.key_type != COUNTMIN_BYTES and batch.key_type != COUNTMIN_TEXT:
+    if given.key_type != COUNTMIN_BYTES and given.key_type != COUNTMIN_TEXT:
         return COUNTMIN_WRONG_TYPE
-    run.keys.form = AS_STR if batch.key_type == COUNTMIN_TEXT else AS_BYTES
-    if batch.key_size != COUNTMIN_SPANS:
-        run.keys.layout, run.keys.item_size = FIXED, batch.key_size
-        return check_span(batch, batch.key_size)
-    run.keys.layout = SPANS
-    for i in range(run.keys.length):
-        memcpy(&span, run.keys.data + i * run.keys.stride, sizeof(span))
+    batch.keys.form = AS_STR if given.key_type == COUNTMIN_TEXT else AS_BYTES
+    if given.key_size != COUNTMIN_SPANS:
+        batch.keys.layout, batch.keys.item_size = FIXED, given.key_size
+        return check_span(given, given.key_size)
+    batch.keys.layout = SPANS
+    for i in range(batch.keys.length):
+        memcpy(&span, batch.keys.data + i * batch.keys.stride, sizeof(span))
         if check_span(span.data, span.size):
             return check_span(span.data, span.size)
     return COUNTMIN_OK
 
 
-cdef countmin_status work(Engine engine, Run* run, bint counting, Access access) noexcept nogil:
-    cdef Block* block = block_new(&engine.whole, engine.keeps_keys)
-    cdef Column counts = run.counts
-    cdef uint64_t reserved = run.keys.length if counting and not counts.data else 0
+cdef countmin_status work(Engine engine, Batch* batch, bint counting, Caller caller) noexcept nogil:
+    cdef Block* block = block_new(&engine.counts.table, engine.counts.keeps_keys)
+    cdef Column counts = batch.counts
+    cdef uint64_t reserved = batch.keys.length if counting and not counts.data else 0
     cdef bint overflows = False
     cdef countmin_status status = COUNTMIN_OVERFLOW
     if not block:
         return COUNTMIN_NO_MEMORY
     sum_counts(&counts, block, &reserved, &overflows)
-    if not overflows and reserve(engine, reserved, access):
-        run.reserved = &reserved
-        status = work_through(engine, run, block, counting, access)
-        release(engine, reserved, access)
+    if not overflows and not reserve_room(engine, reserved, caller):
+        batch.reserved = &reserved
+        status = work_through(engine, batch, block, counting, caller)
+        release_room(engine, reserved)
     block_free(block)
     return status
 
 
-cdef countmin_status api_add_batch(countmin_handle* opaque, const countmin_batch* batch,
+cdef countmin_status api_add_batch(countmin_handle* opaque, const countmin_batch* given,
                                    uint64_t* estimates, size_t* counted) noexcept nogil:
     cdef Handle* handle = <Handle*>opaque
-    cdef Run run
-    cdef countmin_status status = open_run(handle, batch, &run)
+    cdef Batch batch
+    cdef countmin_status status = open_batch(handle, given, &batch)
     if not status:
-        run.estimates = estimates
-        if batch.counts:
-            describe(&run.counts, UNSIGNED, batch.counts, batch.count_stride, batch.length)
-        if batch.times and (<Engine>handle.sketch).species == WINDOW:
-            describe(&run.times, FLOATING, batch.times, batch.time_stride, batch.length)
-        status = work(<Engine>handle.sketch, &run, True, handle.access)
+        batch.estimates = estimates
+        if given.counts:
+            describe(&batch.counts, UNSIGNED, given.counts, given.count_stride, given.length)
+        if given.times and (<Engine>handle.engine).counts.part_count > 1:
+            describe(&batch.times, FLOATING, given.times, given.time_stride, given.length)
+        status = work(<Engine>handle.engine, &batch, True, handle.caller)
     if counted:
-        counted[0] = run.done
+        counted[0] = batch.done
     return status
 
 
-cdef countmin_status api_estimate_batch(countmin_handle* opaque, const countmin_batch* batch,
+cdef countmin_status api_estimate_batch(countmin_handle* opaque, const countmin_batch* given,
                                         double seconds, uint64_t* estimates) noexcept nogil:
     cdef Handle* handle = <Handle*>opaque
-    cdef Run run
+    cdef Batch batch
     cdef uint64_t total = 0
-    cdef countmin_status status = open_run(handle, batch, &run)
+    cdef countmin_status status = open_batch(handle, given, &batch)
     if not status:
-        status = check_span(estimates, batch.length)
+        status = check_span(estimates, given.length)
     if not status:
         status = read_value(handle, NULL, seconds, &total)  # brings a window to that time
-    run.estimates = estimates
-    return status if status else work(<Engine>handle.sketch, &run, False, handle.access)
+    batch.estimates = estimates
+    return status if status else work(<Engine>handle.engine, &batch, False, handle.caller)
 
 
 cdef countmin_status merge_engines(Engine into, Engine other) noexcept nogil:
-    if not into.matches(other):
+    cdef int64_t at = 0
+    if not can_merge(into, other):
         return COUNTMIN_INCOMPATIBLE
-    lock_both(&into.lock, &other.lock)
-    into.observe(no_time())
-    other.observe(no_time())
+    if into is not other and is_same_file(into, other):
+        return merge_engines(into, into)
+    lock_both(&into.lock, &other.lock, FROM_C)
+    other.take_time(NAN, &at)
+    into.take_time(NAN, &at)
+    settle(into)
+    settle(other)
     cdef countmin_status status = into.absorb(other)
     unlock_both(&into.lock, &other.lock)
     return status
 
 
 cdef countmin_status api_merge(countmin_handle* into, countmin_handle* other) noexcept nogil:
-    cdef countmin_status status = check_access(<Handle*>into, WITHOUT_GIL)
+    cdef countmin_status status = check_caller(<Handle*>into, FROM_C)
     if not status:
-        status = check_access(<Handle*>other, WITHOUT_GIL)
+        status = check_caller(<Handle*>other, FROM_C)
     if status:
         return status
-    return merge_engines(<Engine>(<Handle*>into).sketch, <Engine>(<Handle*>other).sketch)
+    return merge_engines(<Engine>(<Handle*>into).engine, <Engine>(<Handle*>other).engine)
 
 
 cdef const char* api_describe(int status) noexcept nogil:

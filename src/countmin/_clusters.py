@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from countmin import CountMinSketch, TopK
 
@@ -13,8 +13,7 @@ def blank_maker(like: Mergeable) -> Callable[[], Mergeable]:
     """Makes empty sketches like this one, and is small to send however large they are."""
     if not isinstance(like, CountMinSketch | TopK):
         raise TypeError(f"like must be a CountMinSketch or a TopK, not {type(like).__name__}")
-    shape: dict[str, Any] = {"width": like.width, "depth": like.depth, "seed": like.seed}
-    return partial(type(like), **shape, **like._options())
+    return partial(type(like)._empty, like._parameters)
 
 
 def merged(new_sketch: Callable[[], Mergeable], sketches: Iterable[Mergeable]) -> Mergeable:

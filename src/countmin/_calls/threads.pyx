@@ -1,8 +1,8 @@
 """update(threads=n).
 
 Threads that share a table spend their time passing its cache lines around, even at 40 MiB. So the
-input goes in rounds, each cut into consecutive shares. The calling thread counts the first share
-into the sketch (or, if that is large, into a narrower blank one), and each other thread its own
+input goes in rounds, each divided in order among workers. The calling thread is the first, and
+counts into the sketch (or, if that is large, into a narrower blank one). Each other worker counts
 into a blank one. Those are merged in order, up to the first fault, so what was counted is always a
 prefix of the input.
 """
@@ -11,138 +11,154 @@ cimport cython
 from libc.stdint cimport uint64_t
 
 from countmin._blocks.column cimport ABSENT, holds_objects
-from countmin._engine.engine cimport PLAIN
+from countmin._engine.engine cimport ignores_order
+from countmin._engine.whole cimport blank, merge_reserved
 from countmin.cmsketch_core cimport Table, table_cells
 
-cdef enum:
-    LEAST_SHARE = 1 << 15  # keys that repay waking a thread
-    SHARE_IN_MEMORY = 1 << 23
-    SHARE_OF_STREAM = 1 << 19  # smaller, since a round keeps its chunks alive
-    PIECES_PER_SHARE = 64  # and some chunks are converted copies
+import threading
+
+cdef enum:  # for each worker
+    LEAST_KEYS = 1 << 15  # that repay starting a thread
+    KEYS_IN_MEMORY = 1 << 23
+    KEYS_OF_STREAM = 1 << 19  # fewer, since a round keeps its chunks alive
+    MOST_BATCHES = 64  # and some chunks are converted copies
 
 
 @cython.final
-cdef class Share:
+cdef class Worker:
     cdef Engine engine
-    cdef list pieces
+    cdef list batches
     cdef uint64_t unreserved
     cdef Py_ssize_t done
     cdef object failure
+    cdef object thread
 
     def count(self):
-        cdef Piece piece
+        cdef OwnedBatch owned
         try:
-            for piece in self.pieces:
+            for owned in self.batches:
                 try:
-                    piece.work(self.engine, True)
+                    owned.work(self.engine, True)
                 finally:
-                    self.done += piece.run.done
+                    self.done += owned.batch.done
         except BaseException as error:
             self.failure = error
+
+    cdef int start(self) except -1:
+        thread = threading.Thread(target=self.count, name="countmin")
+        try:
+            thread.start()
+        except RuntimeError:  # the system has no more, or Python is shutting down
+            return 0
+        self.thread = thread
+        return 0
+
+    cdef int finish(self) except -1:
+        if self.thread is None:
+            self.count()
+        else:
+            while self.thread.is_alive():
+                self.thread.join(0.1)  # Windows heeds Ctrl-C only between two waits
+        return 0
+
+    cdef void abandon(self) noexcept:
+        for owned in self.batches:
+            (<OwnedBatch>owned).abandoned = True
 
 
 @cython.final
 cdef class Team:
     def __cinit__(self, Engine engine not None, size_t threads, bint in_memory):
+        cdef const Table* table = &engine.counts.table
         self.engine = engine
         self.threads = threads
-        # A share must also repay clearing and merging a table.
-        self.least_share = max(<size_t>LEAST_SHARE, table_cells(&engine.whole) // 16)
+        # A worker must also repay clearing and merging a table.
+        self.least_keys = max(
+            <size_t>LEAST_KEYS, (table_cells(table) << table.kernels.slot_bits) // 16)
         self.round_keys = threads * max(
-            <Py_ssize_t>(SHARE_IN_MEMORY if in_memory else SHARE_OF_STREAM), 4 * self.least_share)
-        self.pieces = []
+            <Py_ssize_t>(KEYS_IN_MEMORY if in_memory else KEYS_OF_STREAM), 4 * self.least_keys)
+        self.batches = []
 
     cdef Py_ssize_t room(self) noexcept:
         """How many more keys this round takes."""
         return self.round_keys - self.gathered
 
-    cdef int assign(self, Piece piece) except -1:
-        self.pieces.append(piece)
-        self.gathered += piece.run.keys.length
-        if not self.room() or <size_t>len(self.pieces) >= PIECES_PER_SHARE * self.threads:
+    cdef int assign(self, OwnedBatch owned) except -1:
+        self.batches.append(owned)
+        self.gathered += owned.batch.keys.length
+        if not self.room() or <size_t>len(self.batches) >= MOST_BATCHES * self.threads:
             self.finish_round()
         return 0
 
     cdef int finish_round(self) except -1:
-        cdef Share share
-        if not self.pieces:
+        cdef Worker worker
+        if not self.batches:
             return 0
-        cdef uint64_t* reserved = (<Piece>self.pieces[0]).run.reserved
-        shares = cut(self)
-        if len(shares) > 1 and self.pool is None:
-            from concurrent.futures import ThreadPoolExecutor  # slow to import, and seldom needed
-
-            self.pool = ThreadPoolExecutor(self.threads - 1, "countmin")
-        futures = [None] + [self.pool.submit(share.count) for share in shares[1:]]
-        for share, future in zip(shares, futures):
-            if future is None:
-                share.count()
-            else:
-                future.result()
-            if share.engine is not self.engine:
-                self.engine.merge_in(share.engine, reserved)
-            self.counted += share.done
-            if share.failure is not None:
-                raise share.failure
-        return 0
-
-    cdef int disband(self) except -1:
-        if self.pool is not None:
-            self.pool.shutdown()
+        cdef uint64_t* reserved = (<OwnedBatch>self.batches[0]).batch.reserved
+        workers = divide(self)
+        try:
+            for worker in workers[1:]:
+                worker.start()
+            for worker in workers:
+                worker.finish()
+                if worker.engine is not self.engine:
+                    merge_reserved(self.engine, worker.engine, reserved)
+                self.counted += worker.done
+                if worker.failure is not None:
+                    raise worker.failure
+        finally:
+            for worker in workers:
+                worker.abandon()
+            for worker in workers:
+                if worker.thread is not None:
+                    worker.finish()
         return 0
 
 
-cdef bint suits_narrow_tables(Engine engine, list pieces, Py_ssize_t share) except -1:
-    """Whether all threads should count into uint32 tables, which crowd the cache half as much."""
-    cdef const Table* table = &engine.whole
-    for piece in pieces:
-        if (<Piece>piece).run.counts.layout != ABSENT:
+cdef bint suits_narrow_tables(Engine engine, list batches, Py_ssize_t keys) except -1:
+    """Whether all workers should count into uint32 tables, which crowd the cache half as much."""
+    cdef const Table* table = &engine.counts.table
+    for owned in batches:
+        if (<OwnedBatch>owned).batch.counts.layout != ABSENT:
             return False
     return (
-        engine.species == PLAIN
+        ignores_order(engine)
         and table.waits_on_memory
-        and table.cell_bytes == 8
-        and not table.conservative
-        and table_cells(table) // 4 <= <size_t>share < 1 << 31  # repays a merge, and cannot cap
+        and engine.parameters.cell_type == 8
+        and table_cells(table) // 4 <= <size_t>keys < 1 << 31  # repays a merge, and cannot cap
     )
 
 
-cdef Engine narrow_blank(Engine engine):
-    blank = Engine()
-    blank._setup(engine.width, engine.depth, engine.seed, dtype="uint32", conservative=False)
-    return blank
-
-
-cdef list cut(Team team):
-    """Empty the round into equal shares."""
+cdef list divide(Team team):
+    """Empty the round into workers with equal numbers of keys."""
     cdef Py_ssize_t left = team.gathered, wanted
-    cdef Py_ssize_t n = max(1, min(<Py_ssize_t>team.threads, left // team.least_share))
-    cdef list pieces = team.pieces[::-1], shares = []
-    cdef Share share
-    cdef Piece piece
-    team.pieces, team.gathered = [], 0
-    for piece in pieces:
-        if holds_objects(&piece.run.keys):  # these need the GIL, or their list's lock
+    cdef Py_ssize_t n = max(1, min(<Py_ssize_t>team.threads, left // team.least_keys))
+    cdef list batches = team.batches[::-1], workers = []
+    cdef Worker worker
+    cdef OwnedBatch owned
+    team.batches, team.gathered = [], 0
+    for owned in batches:
+        if holds_objects(&owned.batch.keys):  # these need the GIL, or their list's lock
             n = 1
-    cdef bint narrow = n > 1 and suits_narrow_tables(team.engine, pieces, left // n)
+    cdef bint narrow = n > 1 and suits_narrow_tables(team.engine, batches, left // n)
     while n:
-        share = Share()
+        worker = Worker()
         if narrow:
-            share.engine = narrow_blank(team.engine)
+            worker.engine = Engine(team.engine.parameters._replace(cell_type=4))
         else:
-            share.engine = team.engine._blank() if shares else team.engine
-        share.pieces = []
+            worker.engine = blank(team.engine) if workers else team.engine
+        worker.batches = []
         wanted = left // n
         left -= wanted
         n -= 1
         while wanted:
-            piece = pieces.pop()
-            if piece.run.keys.length > wanted:
-                pieces.append(piece)
-                piece = piece.split(wanted)
-            if share.engine is not team.engine:
-                piece.run.reserved = &share.unreserved
-            share.pieces.append(piece)
-            wanted -= piece.run.keys.length
-        shares.append(share)
-    return shares
+            owned = batches.pop()
+            if owned.batch.keys.length > wanted:
+                batches.append(owned)
+                owned = owned.split(wanted)
+            if worker.engine is not team.engine:
+                owned.batch.reserved = &worker.unreserved
+            worker.batches.append(owned)
+            wanted -= owned.batch.keys.length
+        workers.append(worker)
+    return workers

@@ -5,27 +5,29 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.long cimport PyLong_CheckExact
 from libc.stdint cimport int64_t, uint64_t, UINT32_MAX
 
-from countmin cimport COUNTMIN_OVERFLOW
+from countmin cimport COUNTMIN_OVERFLOW, countmin_status
 from countmin._blocks.block cimport Block, block_free
 from countmin._blocks.column cimport Column
 from countmin._blocks.column_numbers cimport number_error, sum_counts
 from countmin._blocks.numbers cimport as_count, as_time, no_time
-from countmin._calls.batch cimport release, reserve
-from countmin._calls.pieces cimport PIECE_KEYS, SHORT_LIST, Piece, is_short_list, new_block
+from countmin._calls.batch cimport release_room, reserve_room
+from countmin._calls.owned_batch cimport MOST_KEYS, SHORT_LIST, OwnedBatch, is_short_list, new_block
 from countmin._calls.single cimport add_object
 from countmin._calls.threads cimport Team
-from countmin._engine.engine cimport catch_up, enter
+from countmin._engine.engine cimport catch_up, enter, room_in, total_of
 from countmin._engine.lock cimport WITH_GIL, lock_leave
 from countmin._inputs.cursor cimport COUNTS, KEYS, TIMES, Cursor, Role, open_cursor
 from countmin._inputs.families cimport MAPPING, SCALAR, family_of
 from countmin._keys.memo cimport Memo, memo_free, memo_init
 from countmin._keys.objects cimport read_word
-from countmin.cmsketch_core cimport BLOCK, table_room
+from countmin.cmsketch_core cimport BLOCK
 
 import numpy as np
 
 from countmin._support.errors import locate
-from countmin._sketches.sizing import whole_number
+from countmin._engine.parameters import Parameters, SketchClass
+from countmin._engine.whole import merge
+from countmin._support.arguments import whole_number
 
 cdef enum:
     MAX_THREADS = 1024
@@ -35,16 +37,18 @@ cdef object numpy_scalar = np.generic
 
 
 cdef bint has_room(Engine engine, uint64_t amount) except -1:
-    cdef bint locked = enter(engine)
-    cdef bint fits = amount <= table_room(&engine.whole)
-    lock_leave(&engine.lock, locked)
+    cdef int entered = enter(engine)
+    cdef bint fits = amount <= room_in(engine)
+    lock_leave(&engine.lock, entered)
     return fits
 
 
 @cython.final
 @cython.no_gc
 @cython.freelist(2)
-cdef class Batch:
+cdef class Update:
+    """One call's inputs, and how far it has got."""
+
     cdef Engine engine
     cdef Cursor keys, counts, times
     cdef int64_t at
@@ -77,12 +81,14 @@ cdef class Batch:
         elif counts is None and self.keys.length >= 0:
             total = self.keys.length
         self.position = None
-        if overflows or not reserve(self.engine, total, WITH_GIL):
-            if self.keys.length < 0:
-                raise self.engine.refusal(COUNTMIN_OVERFLOW, no_time())
-            total = rehearse(keys, counts)  # the excess may belong to missing keys
-            if not reserve(self.engine, total, WITH_GIL):
-                raise self.engine.refusal(COUNTMIN_OVERFLOW, no_time())
+        cdef countmin_status status = COUNTMIN_OVERFLOW
+        if not overflows:
+            status = reserve_room(self.engine, total, WITH_GIL)
+        if status == COUNTMIN_OVERFLOW and self.keys.length >= 0:
+            total = exact_total(keys, counts)  # the excess may belong to missing keys
+            status = reserve_room(self.engine, total, WITH_GIL)
+        if status:
+            raise self.engine.refusal(status, no_time())
         self.reserved = total
         return 0
 
@@ -113,7 +119,7 @@ cdef class Batch:
             raise number_error(&counts, True)
         return 0
 
-    cdef Piece take(self, Py_ssize_t n):
+    cdef OwnedBatch take(self, Py_ssize_t n):
         """Up to n keys with their counts and times, or None at the end."""
         n = min(n, self.keys.available())
         if not n:
@@ -122,39 +128,38 @@ cdef class Batch:
             n = self.counts.serves(n)
         if self.times is not None:
             n = self.times.serves(n)
-        cdef Piece piece = Piece.__new__(Piece)
-        piece.run.at = self.at
-        piece.run.reserved = &self.reserved
-        piece.owners = (
-            self.keys.lend(n, &piece.run.keys),
-            None if self.counts is None else self.counts.lend(n, &piece.run.counts),
-            None if self.times is None else self.times.lend(n, &piece.run.times),
+        cdef OwnedBatch owned = OwnedBatch.__new__(OwnedBatch)
+        owned.batch.at = self.at
+        owned.batch.reserved = &self.reserved
+        owned.owners = (
+            self.keys.lend(n, &owned.batch.keys),
+            None if self.counts is None else self.counts.lend(n, &owned.batch.counts),
+            None if self.times is None else self.times.lend(n, &owned.batch.times),
         )
-        return piece
+        return owned
 
     cdef int count_columns(self) except -1:
-        cdef Piece piece
-        while (piece := self.take(PIECE_KEYS)) is not None:
+        cdef OwnedBatch owned
+        while (owned := self.take(MOST_KEYS)) is not None:
             try:
-                piece.work(self.engine, True)
+                owned.work(self.engine, True)
             finally:
-                self.counted += piece.run.done
+                self.counted += owned.batch.done
             PyErr_CheckSignals()
         return 0
 
     cdef int count_columns_with_threads(self, size_t threads) except -1:
         cdef Team team = Team(self.engine, threads, self.keys.length >= 0)
-        cdef Piece piece
+        cdef OwnedBatch owned
         try:
             try:
-                while (piece := self.take(team.room())) is not None:
-                    team.assign(piece)
+                while (owned := self.take(team.room())) is not None:
+                    team.assign(owned)
                     PyErr_CheckSignals()
             finally:
                 team.finish_round()  # what was read before a fault still counts
         finally:
             self.counted += team.counted
-            team.disband()
         return 0
 
     cdef int count_items(self, bint paired) except -1:
@@ -166,11 +171,11 @@ cdef class Batch:
         cdef int64_t at = self.at
         # The total is known to fit. Another thread could yet fill it, which stops an iterable
         # at that item, like any other fault.
-        release(engine, self.reserved, WITH_GIL)
+        release_room(engine, self.reserved)
         self.reserved = 0
         if self.counts is not None or self.times is not None:
             block = new_block(engine)
-        memo_init(&memo, engine.keeps_keys)
+        memo_init(&memo, engine.counts.keeps_keys)
         try:
             for key in self.keys.items:
                 if paired:
@@ -206,17 +211,16 @@ cdef class Batch:
         return 0
 
 
-cdef uint64_t rehearse(keys, counts) except? 0:
+cdef uint64_t exact_total(keys, counts) except? 0:
     """What a batch would add to the total."""
-    cdef Batch batch = Batch.__new__(Batch)
-    batch.engine = Engine()
-    batch.engine._setup(1, 1, 0, dtype="uint64", conservative=False)
-    batch.open(keys, counts, None)
+    cdef Update call = Update.__new__(Update)
+    call.engine = Engine(Parameters(SketchClass.CountMinSketch, 1, 1, 0))
+    call.open(keys, counts, None)
     try:
-        batch.count(False, 1)
+        call.count(False, 1)
     except (TypeError, ValueError):
         pass  # the real count will stop at the same key, and say so
-    return batch.engine.whole.total
+    return total_of(call.engine)
 
 
 cdef bint count_short_list(Engine engine, object keys, object counts) except -1:
@@ -253,7 +257,6 @@ cdef int update(Engine engine, object keys, object counts, object at, object thr
     cdef size_t team_size = 1
     if threads is not ONE:
         team_size = whole_number("threads", threads, 1, MAX_THREADS)
-    engine.check_ready()
     catch_up(engine)
     if at is None and is_short_list(keys) and count_short_list(engine, keys, counts):
         return 0
@@ -261,24 +264,24 @@ cdef int update(Engine engine, object keys, object counts, object at, object thr
         if counts is not None or at is not None:
             raise TypeError("counts and times go with keys, not with None or a sketch")
         if keys is not None:
-            engine.merge(keys)
+            merge(engine, keys)
         return 0
     cdef bint paired = family_of(keys) == MAPPING
     if paired and counts is not None:
         raise TypeError("a mapping brings its own counts: pass one or the other")
 
-    cdef Batch batch = Batch.__new__(Batch)
-    batch.engine = engine
+    cdef Update call = Update.__new__(Update)
+    call.engine = engine
     cdef bint started = False
     try:
-        batch.open(keys.items() if paired else keys, counts, at)
+        call.open(keys.items() if paired else keys, counts, at)
         if not paired:
-            batch.check_and_reserve(keys, counts)
+            call.check_and_reserve(keys, counts)
         started = True
-        batch.count(paired, team_size)
+        call.count(paired, team_size)
     except BaseException as error:
-        locate(error, batch.counted if started else batch.position, batch.counted)
+        locate(error, call.counted if started else call.position, call.counted)
         raise
     finally:
-        release(engine, batch.reserved, WITH_GIL)
+        release_room(engine, call.reserved)
     return 0

@@ -10,7 +10,7 @@ from countmin._cli import output, provenance
 from countmin._cli.errors import blaming
 from countmin._cli.sketch_files import open_sketch
 from countmin._cli.text import plural
-from countmin._storage import files, format
+from countmin._storage.reader import stored_parameters
 
 
 class Summary(NamedTuple):
@@ -53,7 +53,5 @@ def _summary(path: str) -> Summary:
     sketch = open_sketch(path).sketch
     if not isinstance(sketch, WindowedSketch):
         return Summary(path, sketch.total(), None, False, sketch.metadata)
-    timing = format.decode(files.read_sketch(path))[0].timing
-    return Summary(
-        path, sketch.total(), sketch.now, bool(timing and timing.has_clock), sketch.metadata
-    )
+    has_clock = bool(stored_parameters(path).has_clock)
+    return Summary(path, sketch.total(), sketch.now, has_clock, sketch.metadata)

@@ -1,64 +1,58 @@
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t, UINT64_MAX
 
 from countmin cimport countmin_status
 from countmin._blocks.block cimport Block
-from countmin._engine.lock cimport WITH_GIL, Hold, Lock, gil_suffices, lock_enter
+from countmin._engine.counts cimport Counts, Present
+from countmin._engine.lock cimport CTRL_C, WITH_GIL, Hold, lock_enter
+from countmin._engine.lock_state cimport Lock
+from countmin._engine.queue cimport Queue, queue_hash, queue_key
 from countmin._keys.encoding cimport Key
-from countmin.cmsketch_core cimport Factor, Hashing, Table
-
-
-cdef enum Species:
-    PLAIN
-    TOP_K
-    WINDOW
+from countmin._support.shims cimport atomic_load, likely
 
 
 cdef class Engine:
     cdef Lock lock
-    cdef Table whole  # of everything now counted
-    cdef Hashing hashing
-    cdef Species species
-    cdef bint keeps_keys
+    cdef Queue queue
+    cdef uint64_t reserved  # promised to this process's batches, so that none overflows halfway
     cdef bint has_clock
-    cdef bint ready
-    cdef long claimed
-    cdef object cells  # the array that owns every table's memory
-    cdef uint64_t hash_seed
-    cdef object notes
-    cdef readonly dict _scans  # see _noise.py
+    cdef bint needs_times  # it has no clock, and may have no present
+    cdef Counts counts
+    cdef bytes merge_key  # equal in sketches that can merge
+    cdef const char* merge_text  # the same, for use without the GIL
+    cdef uint64_t[2] file_identity
+    cdef object memory
+    cdef readonly object parameters
+    cdef readonly object clock
+    cdef readonly object shared_file
 
-    cdef char* allocate(self, size_t tables, size_t width, size_t depth, uint64_t seed,
-                        size_t cell_bytes, bint conservative) except NULL
-    cdef void open_for_use(self) noexcept
-    cdef int check_ready(self) except -1
+    cdef int attach(self, object shared_file) except -1
+    cdef int hold(self, Hold* hold, Engine other) except -1
+
+    # A window overrides these.
     cdef int read_clock(self) except -1
     cdef object refusal(self, countmin_status status, int64_t at)
-    cdef Hold hold(self, Engine other) noexcept
-    cdef int check_matches(self, object other) except -1
-    cdef int merge_in(self, Engine source, uint64_t* reserved) except -1
-    cdef tuple export_table(self, Table* table)
-    cdef int restore_table(self, Table* table, object stored) except -1
-
-    # Subclasses override these. Callers hold the lock.
+    # For these, callers hold the lock. For all but the first two, they have also settled.
+    cdef countmin_status take_time(self, double seconds, int64_t* at) noexcept nogil
     cdef countmin_status add_key(self, const Key* key, uint64_t count, int64_t at,
                                  uint64_t* estimate) noexcept nogil
-    cdef uint64_t estimate_key(self, const Key* key, uint64_t* lower) noexcept nogil
     cdef countmin_status add_block(self, Block* block) noexcept nogil
-    cdef void estimate_block(self, const Block* block, uint64_t* estimates) noexcept nogil
-    cdef countmin_status observe(self, int64_t at) noexcept nogil
-    cdef bint matches(self, Engine other) noexcept nogil
     cdef countmin_status absorb(self, Engine other) noexcept nogil
-    cdef void scale(self, Factor factor) noexcept nogil
-    cdef void reset(self) noexcept nogil
+    cdef Present present_when_empty(self) noexcept nogil
+
+cdef void flush(Engine engine) noexcept nogil
+cdef uint64_t add_at_once(Engine engine, size_t part, const Key* key, uint64_t count,
+                          bint estimating) noexcept nogil
+
+
+cdef inline countmin_status interruption() noexcept nogil:
+    """The status of a wait that Ctrl-C ended, whose exception is set. C callers never get it."""
+    return <countmin_status>15
 
 
 cdef inline int enter(Engine engine) except -1:
     """Lock, with the GIL, for a moment. Pass the result to lock_leave."""
-    if gil_suffices(&engine.lock):
-        return False
-    if not engine.ready:
-        engine.check_ready()
-    return lock_enter(&engine.lock, WITH_GIL)
+    cdef int entered = lock_enter(&engine.lock, WITH_GIL)
+    return -1 if entered == CTRL_C else entered
 
 
 cdef inline int catch_up(Engine engine) except -1:
@@ -66,3 +60,39 @@ cdef inline int catch_up(Engine engine) except -1:
     if engine.has_clock:
         engine.read_clock()
     return 0
+
+
+cdef inline void settle(Engine engine) noexcept nogil:
+    """Call before anything but an add that waits in the queue."""
+    if engine.queue.size:
+        flush(engine)
+
+
+cdef inline uint64_t total_of(Engine engine) noexcept nogil:
+    return engine.counts.table.state.total + engine.queue.total
+
+
+cdef inline uint64_t room_in(Engine engine) noexcept nogil:
+    """How much more may be counted. Callers check this before they add or merge."""
+    cdef uint64_t room = UINT64_MAX - total_of(engine)
+    return room - min(room, atomic_load(&engine.reserved))  # other processes may have taken it
+
+
+cdef inline bint ignores_order(Engine engine) noexcept nogil:
+    """Whether the same keys in any order give the same counts."""
+    cdef const Counts* counts = &engine.counts
+    return not (counts.keeps_keys or counts.part_count > 1 or counts.table.conservative)
+
+
+cdef inline bint can_queue(Engine engine, uint64_t count) noexcept nogil:
+    return likely(not atomic_load(&engine.queue.closed) and count <= room_in(engine))
+
+
+cdef inline bint enqueue(Engine engine, const Key* key, bint keeps_keys,
+                         uint64_t count) noexcept nogil:
+    """Count a key in the present part, if can_queue. False if its bytes do not fit."""
+    if keeps_keys and not queue_key(&engine.queue, key):
+        return False
+    if queue_hash(&engine.queue, key.hash, count):
+        flush(engine)
+    return True

@@ -1,81 +1,102 @@
-"""A table behind a lock: the base of all three sketches, and all there is to the plain one."""
+"""A sketch's counts behind a lock, with the queue in which single adds wait."""
 
 cimport cython
 cimport numpy as cnp
 from cpython.buffer cimport PyBuffer_FillInfo
-from libc.string cimport memcpy
+from libc.stdlib cimport free
 
 from countmin cimport COUNTMIN_NO_MEMORY, COUNTMIN_OK, COUNTMIN_OVERFLOW
 from countmin._blocks.numbers cimport no_time
-from countmin._engine.lock cimport hold_begin, hold_end, lock_leave
-from countmin._support.shims cimport atomic_add, atomic_take
-from countmin.cmsketch_core cimport (
-    MAX_DEPTH, Pair, hashing_init, table_add, table_add_and_estimate, table_cells, table_clear,
-    table_decay, table_estimate, table_free, table_init, table_inner_product, table_merge,
-    table_query, table_room, table_settle, table_update,
+from countmin._engine.candidates cimport candidates_observe
+from countmin._engine.counts cimport (
+    Part, counts_are_sound, counts_estimate, counts_free, counts_place, counts_recover, part_add,
+    part_merge,
 )
+from countmin._engine.forks cimport lock_share
+from countmin._engine.key_set cimport set_bytes, set_rebuild
+from countmin._engine.lock cimport hold_begin, hold_end, lock_leave, raise_pending
+from countmin._engine.lock_state cimport take_ticket
+from countmin._engine.noise cimport typical_noise
+from countmin._engine.queue cimport queue_init
+from countmin._support.shims cimport atomic_add
+from countmin.cmsketch_core cimport SATURATED, table_add, table_bytes, table_cells, table_update
+
+import errno
 
 import numpy as np
-
-from countmin._support.errors import incompatible
 
 cnp.import_array()
 
 cdef enum:
-    # Working through fewer cells is quicker than getting the GIL back from a busy thread.
-    LENGTHY_CELLS = 1 << 17
+    # Working through fewer slots is quicker than getting the GIL back from a busy thread.
+    LENGTHY_SLOTS = 1 << 17
     CACHE_LINE = 64
 
-DEPTH_LIMIT = MAX_DEPTH
-WIDTH_LIMIT = 1 << 31
+
+def shared_bytes(parameters):
+    """How much memory a sketch takes in a shared file."""
+    return counts_place(NULL, NULL, True, parameters)
 
 
-cdef object aligned_zeros(tables, depth, width, cell_bytes):
-    """Cells that start a cache line: a merge takes a fifth longer if its vectors straddle two."""
-    # NumPy asks the system for huge pages, which large tables need to be fast.
-    memory = np.zeros(tables * depth * width * cell_bytes + CACHE_LINE - 1, np.uint8)
-    cdef size_t offset = -<size_t>cnp.PyArray_BYTES(memory) % CACHE_LINE
-    return np.ndarray((tables, depth, width), f"u{cell_bytes}", memory, offset)
-
-
+@cython.no_gc_clear  # `memory` must last until __dealloc__
 cdef class Engine:
-    def __cinit__(self):
-        self.lock.sharers = 1  # sends every call down the path that checks `ready`
-        self.notes, self._scans = {}, {}
+    def __cinit__(self, parameters, clock=None, shared_file=None):
+        """A private sketch starts empty, and so does a shared one whose file is new."""
+        cdef bint shared = shared_file is not None
+        cdef size_t size = counts_place(NULL, NULL, shared, parameters)
+        cdef size_t start = 0
+        self.parameters, self.clock = parameters, clock
+        self.merge_key = b"%d,%d,%d,%d,%d,%d,%d,%d,%d,%d" % parameters.merge_fields
+        self.merge_text = self.merge_key
+        if shared:
+            self.memory = np.frombuffer(shared_file.memory, np.uint8, size)
+        else:  # NumPy asks the system for huge pages, which large tables need to be fast
+            self.memory = np.zeros(size + CACHE_LINE - 1, np.uint8)
+            start = -<size_t>cnp.PyArray_BYTES(self.memory) % CACHE_LINE
+        counts_place(&self.counts, cnp.PyArray_BYTES(self.memory) + start, shared, parameters)
+        self.lock.state, self.lock.ticket = &self.counts.header.lock, 1
+        if not shared or shared_file.is_new:
+            present = &self.counts.header.present
+            present.now = present.since = present.checked = no_time()
+        if shared:
+            self.attach(shared_file)
+        elif not queue_init(&self.queue, table_bytes(&self.counts.table), self.counts.keeps_keys):
+            raise MemoryError()
 
     def __dealloc__(self):
-        table_free(&self.whole)
+        if self.lock.sharers:
+            lock_share(&self.lock, -self.lock.sharers)
+        counts_free(&self.counts)
+        free(self.queue.hashes)
 
-    def _setup(self, size_t width, size_t depth, uint64_t seed, *, dtype, bint conservative):
-        if self.species != PLAIN:
-            raise TypeError("only a plain sketch is set up this way")
-        self.allocate(1, width, depth, seed, np.dtype(dtype).itemsize, conservative)
-        self.open_for_use()
+    cdef int attach(self, object shared_file) except -1:
+        cdef Hold hold
+        cdef size_t i
+        self.shared_file, self.queue.closed = shared_file, 1
+        self.file_identity[0], self.file_identity[1] = shared_file.identity
+        self.lock.is_shared, self.lock.file = True, shared_file.lock_file
+        self.lock.path = <bytes?>shared_file.reopening_path  # which shared_file keeps
+        self.lock.recover, self.lock.context = counts_recover, &self.counts
+        lock_share(&self.lock, 1)
+        if not take_ticket(&self.lock):
+            raise OSError(errno.ENOLCK, "its file system cannot lock files", shared_file.path)
+        self.hold(&hold, self)
+        cdef bint sound = counts_are_sound(&self.counts)
+        for i in range(self.counts.part_count if sound else 0):
+            set_rebuild(&self.counts.parts[i].top)  # cheaper than checking them, and as safe
+        hold_end(&hold)
+        if not sound:
+            raise shared_file.damaged("its state cannot be right")
+        return 0
 
-    cdef char* allocate(self, size_t tables, size_t width, size_t depth, uint64_t seed,
-                        size_t cell_bytes, bint conservative) except NULL:
-        """Set up `whole` on the first of `tables` tables' cells, and return their address."""
-        if not (0 < width <= WIDTH_LIMIT and 0 < depth <= MAX_DEPTH):
-            raise ValueError(f"no table is {width} by {depth}")
-        if not atomic_take(&self.claimed):
-            raise RuntimeError("a sketch is initialised once: make a new one, or call clear()")
-        self.cells = aligned_zeros(tables, depth, width, cell_bytes)
-        cdef char* cells = cnp.PyArray_BYTES(self.cells)
-        self.hash_seed = seed
-        hashing_init(&self.hashing, seed)
-        if not table_init(
-            &self.whole, cells, width, depth, cell_bytes, conservative, &self.hashing
-        ):
-            raise MemoryError()
-        return cells
-
-    cdef void open_for_use(self) noexcept:
-        self.ready = True
-        self.lock.sharers = 0
-
-    cdef int check_ready(self) except -1:
-        if not self.ready:
-            raise RuntimeError(f"this {type(self).__name__} is not initialised: call __init__")
+    cdef int hold(self, Hold* hold, Engine other) except -1:
+        """Lock and settle both sketches, or this one given twice, for a pass over their cells."""
+        cdef const Part* part = self.counts.parts
+        cdef size_t slots = (table_cells(&part.table) << part.table.kernels.slot_bits)
+        hold_begin(hold, &self.lock, &other.lock,
+                   (slots + 16 * part.top.capacity) * self.counts.part_count >= LENGTHY_SLOTS)
+        settle(self)
+        settle(other)
         return 0
 
     cdef int read_clock(self) except -1:
@@ -83,247 +104,115 @@ cdef class Engine:
 
     cdef object refusal(self, countmin_status status, int64_t at):
         """The exception for a status that an add or a merge returned."""
+        if status == interruption():
+            raise_pending()
         if status == COUNTMIN_NO_MEMORY:
             return MemoryError()
         if status == COUNTMIN_OVERFLOW:
             return OverflowError("the sketch's total would pass 2**64 - 1")
         return ValueError("the column is malformed: an offset or index in it is out of range")
 
-    cdef Hold hold(self, Engine other) noexcept:
-        """Lock both sketches, or this one given twice, for a pass over their cells."""
-        return hold_begin(
-            &self.lock, &other.lock, cnp.PyArray_SIZE(self.cells) >= LENGTHY_CELLS)
-
-    # What subclasses override
+    cdef countmin_status take_time(self, double seconds, int64_t* at) noexcept nogil:
+        """Take note of the time that a C caller gave, and convert it."""
+        at[0] = no_time()
+        return COUNTMIN_OK
 
     cdef countmin_status add_key(self, const Key* key, uint64_t count, int64_t at,
                                  uint64_t* estimate) noexcept nogil:
-        if count > table_room(&self.whole):
+        if not estimate and can_queue(self, count) and enqueue(
+            self, key, self.counts.keeps_keys, count
+        ):
+            return COUNTMIN_OK
+        if count > room_in(self):
             return COUNTMIN_OVERFLOW
+        count = add_at_once(self, self.counts.header.present.part, key, count, estimate != NULL)
         if estimate:
-            estimate[0] = table_add_and_estimate(&self.whole, key.hash, count)
-        else:
-            table_add(&self.whole, key.hash, count)
+            estimate[0] = count
         return COUNTMIN_OK
-
-    cdef uint64_t estimate_key(self, const Key* key, uint64_t* lower) noexcept nogil:
-        """`lower` gets a count that the key is sure to have reached."""
-        lower[0] = 0
-        return table_estimate(&self.whole, key.hash)
 
     cdef countmin_status add_block(self, Block* block) noexcept nogil:
         """The caller has checked for overflow. Sets block.done."""
-        table_update(&self.whole, block.hashes, block.counts, block.size, block.estimates)
+        part_add(
+            self.counts.parts, block.hashes, block.keys, block.counts, block.size, block.estimates)
         block.done = block.size
         return COUNTMIN_OK
 
-    cdef void estimate_block(self, const Block* block, uint64_t* estimates) noexcept nogil:
-        table_query(&self.whole, block.hashes, block.size, estimates)
-
-    cdef countmin_status observe(self, int64_t at) noexcept nogil:
-        """Take note of the time that a C caller gave."""
-        return COUNTMIN_OK
-
-    cdef bint matches(self, Engine other) noexcept nogil:
-        return (
-            self.species == other.species
-            and self.hash_seed == other.hash_seed
-            and self.whole.width == other.whole.width
-            and self.whole.depth == other.whole.depth
-            and self.whole.cell_bytes == other.whole.cell_bytes
-            and self.whole.conservative == other.whole.conservative
-        )
-
     cdef countmin_status absorb(self, Engine other) noexcept nogil:
-        """Merge a sketch that matches, or change nothing."""
-        if other.whole.total > table_room(&self.whole):
+        """Merge a sketch that has the same merge_key, or change nothing."""
+        if total_of(other) > room_in(self):
             return COUNTMIN_OVERFLOW
-        table_merge(&self.whole, &other.whole)
+        part_merge(self.counts.parts, other.counts.parts)
         return COUNTMIN_OK
 
-    cdef void scale(self, Factor factor) noexcept nogil:
-        table_decay(&self.whole, factor)
-
-    cdef void reset(self) noexcept nogil:
-        table_clear(&self.whole)
-
-    # Whole-sketch operations
-
-    cdef int check_matches(self, object other) except -1:
-        if not isinstance(other, Engine):
-            raise TypeError(
-                f"expected a sketch, not {type(other).__name__}: use update() to count keys")
-        self.check_ready()
-        (<Engine>other).check_ready()
-        if not self.matches(<Engine>other):
-            raise incompatible(self._identity(), other._identity())
-        return 0
-
-    cdef int merge_in(self, Engine source, uint64_t* reserved) except -1:
-        """`reserved` is what the caller has set aside for this; it goes down by what is used."""
-        catch_up(self)
-        catch_up(source)
-        cdef Hold hold = self.hold(source)
-        cdef uint64_t used = min(reserved[0], source.whole.total)
-        reserved[0] -= used
-        self.whole.reserved -= used
-        cdef countmin_status status = self.absorb(source)
-        hold_end(hold)
-        if status:
-            raise self.refusal(status, no_time())
-        return 0
-
-    def merge(self, other):
-        """Add everything that `other`, a sketch with the same parameters, has counted.
-
-        Estimates are still never too low. An event that both sketches saw counts twice.
-        """
-        cdef uint64_t reserved = 0
-        self.check_matches(other)
-        self.merge_in(<Engine>other, &reserved)
-
-    def clear(self):
-        """Forget everything counted, so that every estimate is exactly 0."""
-        self.check_ready()
-        catch_up(self)
-        cdef Hold hold = self.hold(self)
-        self.reset()
-        hold_end(hold)
+    cdef Present present_when_empty(self) noexcept nogil:
+        return self.counts.header.present
 
     def total(self):
-        """The exact sum of all counts. In a window, those of the last `span` seconds."""
         catch_up(self)
-        cdef bint locked = enter(self)
-        cdef uint64_t total = self.whole.total
-        lock_leave(&self.lock, locked)
+        cdef int entered = enter(self)
+        cdef uint64_t total = total_of(self)
+        lock_leave(&self.lock, entered)
         return total
 
-    def _decay(self, uint64_t high, uint64_t low):
-        self.check_ready()
-        cdef Hold hold = self.hold(self)
-        self.scale(Factor(high, low))
-        hold_end(hold)
-
-    def _inner_product(self, other):
-        """None if either table is saturated."""
-        self.check_matches(other)
-        cdef Engine second = <Engine>other
-        cdef Hold hold = self.hold(second)
-        cdef Pair product = table_inner_product(&self.whole, &second.whole)
-        cdef bint saturated = self.whole.saturated or second.whole.saturated
-        hold_end(hold)
-        return None if saturated else <object>product.second << 64 | product.first
-
-    def _age(self):
-        """How many times the cells were rewritten, and how many keys were added."""
+    def status(self):
+        """One moment's total, typical noise and saturation, in a time that no count affects."""
         catch_up(self)
-        cdef bint locked = enter(self)
-        cdef uint64_t rewrites = self.whole.rewrites, adds = self.whole.adds
-        lock_leave(&self.lock, locked)
-        return rewrites, adds
+        cdef int entered = enter(self)
+        settle(self)
+        cdef uint64_t cutoff = 0, total = total_of(self), noise = typical_noise(&self.counts.table)
+        cdef bint saturated = self.counts.table.state.flags & SATURATED
+        cdef size_t i
+        for i in range(self.counts.part_count if self.counts.keeps_keys else 0):
+            cutoff += self.counts.parts[i].top.state.cutoff
+        lock_leave(&self.lock, entered)
+        return total, min(noise, cutoff) if self.counts.keeps_keys else noise, saturated
 
-    # Storage
-
-    cdef tuple export_table(self, Table* table):
-        """One moment's (cells, total, rounding, saturated), in the narrowest cells that do."""
-        cdef Table moment
-        cdef Hold hold
-        cdef uint64_t bits
-        cdef size_t needed, size = 0
-        cdef void* packed = NULL
-        self.check_ready()
-        # Python cannot allocate under the lock: learn the size, allocate, and come back.
-        while True:
-            hold = self.hold(self)
-            table_settle(table)
-            if not size or table.adds != moment.adds or table.rewrites != moment.rewrites:
-                bits = table.kernels.bits_used(table.cells, table_cells(table))
-                needed = 8 if bits >> 32 else 4 if bits >> 16 else 2 if bits >> 8 else 1
-            moment = table[0]
-            if size == needed == table.cell_bytes:
-                memcpy(packed, table.cells, table_cells(table) * size)
-            elif size == needed:
-                table.kernels.pack(table.cells, table_cells(table), packed, size)
-            hold_end(hold)
-            if size == needed:
-                return cells, moment.total, moment.rounding, moment.saturated
-            size = needed
-            cells = np.empty((table.depth, table.width), f"u{size}")
-            packed = cnp.PyArray_DATA(cells)
-
-    cdef int restore_table(self, Table* table, object stored) except -1:
-        """Fill a table of a sketch that no other thread has seen yet."""
-        self.check_ready()
-        index = (<char*>table.cells - cnp.PyArray_BYTES(self.cells)) // self.cells.strides[0]
-        table.total, table.rounding = stored.total, stored.rounding
-        table.saturated = stored.saturated
-        if table.total:
-            self.cells[index] = stored.cells
-        return 0
-
-    def _export_table(self):
-        return self.export_table(&self.whole)
-
-    def _restore_table(self, stored):
-        self.restore_table(&self.whole, stored)
-
-    # Properties
-
-    @property
-    def metadata(self):
-        """Exactly the dict that was stored with the sketch, if it was loaded. Otherwise empty."""
-        return self.notes
-
-    @metadata.setter
-    def metadata(self, notes):
-        self.notes = notes
-
-    @property
-    def width(self):
-        """Cells in a row. Twice as many halve how much too high an estimate can be."""
-        return self.whole.width
-
-    @property
-    def depth(self):
-        """Rows in the table. Each makes it rarer for an estimate to be far too high."""
-        return self.whole.depth
-
-    @property
-    def seed(self):
-        """What the hash functions are drawn from. Another seed makes other estimates too high."""
-        return self.hash_seed
-
-    @property
-    def dtype(self):
-        """The type of a cell. Counts past its maximum are too low: see `saturated`."""
-        self.check_ready()
-        return self.cells.dtype
-
-    @property
-    def conservative(self):
-        """Whether an add raises only the cells that it must: less too high, and never too low."""
-        return self.whole.conservative
-
-    @property
-    def saturated(self):
-        """Whether a narrow cell was capped since clear(). If so, large counts may be too low."""
-        cdef bint locked = enter(self)
-        table_settle(&self.whole)
-        cdef bint saturated = self.whole.saturated
-        lock_leave(&self.lock, locked)
-        return saturated
-
-    @property
     def nbytes(self):
-        """The exact bytes that the counters take. The object and its queue take a little more."""
-        self.check_ready()
-        return self.cells.nbytes
+        cdef size_t i, size = self.parameters.tables * table_bytes(&self.counts.table)
+        cdef int entered = enter(self)
+        settle(self)
+        for i in range(self.counts.part_count):
+            size += set_bytes(&self.counts.parts[i].top)
+        lock_leave(&self.lock, entered)
+        return size
 
-    @property
-    def table(self):
-        """A live, read-only view of the cells, depth by width. Each may be too high for a key."""
+    def view(self):
+        """The cells as a live, read-only buffer."""
         catch_up(self)
-        return np.frombuffer(Viewer(self), self.dtype).reshape(self.whole.depth, self.whole.width)
+        return Viewer(self)
+
+
+cdef void flush(Engine engine) noexcept nogil:
+    cdef Queue* queue = &engine.queue
+    cdef Counts* counts = &engine.counts
+    cdef const uint64_t* weights = NULL
+    cdef uint64_t unusual = 0
+    cdef size_t i, n = queue.size
+    for i in range(n):
+        unusual |= queue.counts[i] ^ 1
+    if unusual:
+        weights = queue.counts
+    queue.size = queue.total = queue.text_size = 0
+    if counts.part_count > 1:
+        table_update(&counts.table, queue.hashes, weights, n, NULL)
+    part_add(&counts.parts[counts.header.present.part], queue.hashes, queue.keys, weights, n, NULL)
+
+
+cdef uint64_t add_at_once(Engine engine, size_t part, const Key* key, uint64_t count,
+                          bint estimating) noexcept nogil:
+    """Count a key that there is room for. If `estimating`, return its new estimate."""
+    cdef Counts* counts = &engine.counts
+    cdef uint64_t lower = 0
+    settle(engine)
+    cdef uint64_t overall = table_add(&counts.table, key.hash, count), estimate = overall
+    if counts.part_count > 1:
+        estimate = table_add(&counts.parts[part].table, key.hash, count)
+    if not counts.keeps_keys:
+        return overall
+    candidates_observe(&counts.parts[part].top, key, &count, &estimate, 1)
+    if estimating and counts.part_count > 1:
+        return counts_estimate(counts, key, &lower)
+    return estimate
 
 
 @cython.internal
@@ -334,16 +223,16 @@ cdef class Viewer:
     cdef Engine engine
 
     def __cinit__(self, Engine engine not None):
-        cdef bint locked = enter(engine)
-        table_settle(&engine.whole)
-        atomic_add(&engine.whole.viewers, 1)
-        lock_leave(&engine.lock, locked)
+        cdef int entered = enter(engine)
+        settle(engine)
+        atomic_add(&engine.queue.closed, 1)
+        lock_leave(&engine.lock, entered)
         self.engine = engine
 
     def __dealloc__(self):
         if self.engine is not None:
-            atomic_add(&self.engine.whole.viewers, -1)
+            atomic_add(&self.engine.queue.closed, <uint64_t>-1)
 
     def __getbuffer__(self, Py_buffer* view, int flags):
-        cdef Table* table = &self.engine.whole
-        PyBuffer_FillInfo(view, self, table.cells, table_cells(table) * table.cell_bytes, 1, flags)
+        cdef Counts* counts = &self.engine.counts
+        PyBuffer_FillInfo(view, self, counts.table.cells, table_bytes(&counts.table), 1, flags)

@@ -1,57 +1,68 @@
-# A sketch's lock. _lock.pyx has the rules.
+# Taking and leaving a sketch's lock. lock.pyx has the rules.
 
-from countmin._support.shims cimport FREE_THREADED, atomic_drop, atomic_load, atomic_take, likely
+from countmin._engine.lock_state cimport Lock
+from countmin._support.shims cimport (
+    FREE_THREADED, atomic_drop, atomic_load, atomic_replace, atomic_store, in_order, likely,
+)
 
 
-cdef struct Lock:
-    long taken
-    long waiters
-    Py_ssize_t sharers  # who may come in without the GIL; changed only with it
-
-cdef enum Access:
+cdef enum Caller:
     WITH_GIL
-    WITHOUT_GIL
-    ALREADY_LOCKED
+    RELEASED_GIL  # Python code, which has let go of the GIL for now
+    FROM_C
+    BORROWER  # C code that has the lock already
 
-# A pair of locks held across work that is too long to keep the GIL for.
+# What lock_enter did, for lock_leave to undo.
+cdef enum:
+    CTRL_C = -1  # a signal handler raised, and its exception is set. Never for C callers.
+    BY_GIL
+    TAKEN
+    BORROWED
+
+# A pair of locks, held across work that may be too long to keep the GIL for.
 cdef struct Hold:
     Lock* first
     Lock* second
     void* thread_state
 
-cdef void lock_wait(Lock* lock, Access access) noexcept nogil
+cdef int lock_wait(Lock* lock, Caller caller) noexcept nogil
 cdef void lock_give_way(Lock* lock) noexcept nogil
-cdef void lock_both(Lock* first, Lock* second) noexcept nogil
+cdef void wait_for_fork(Lock* lock) noexcept nogil
+cdef int lock_both(Lock* first, Lock* second, Caller caller) noexcept nogil
 cdef void unlock_both(Lock* first, Lock* second) noexcept nogil
-cdef Hold hold_begin(Lock* first, Lock* second, bint lengthy) noexcept
-cdef void hold_end(Hold hold) noexcept
+cdef int hold_begin(Hold* hold, Lock* first, Lock* second, bint lengthy) except -1
+cdef void hold_end(Hold* hold) noexcept
+cdef int raise_pending() except -1
 
 
 cdef inline bint gil_suffices(const Lock* lock) noexcept nogil:
     return not FREE_THREADED and likely(lock.sharers == 0)
 
 
-cdef inline void lock_share(Lock* lock, Py_ssize_t change) noexcept:
-    if not FREE_THREADED:
-        lock.sharers += change
+cdef inline int lock_enter(Lock* lock, Caller caller) noexcept nogil:
+    """Run no Python code until lock_leave."""
+    if caller == WITH_GIL and gil_suffices(lock):
+        return BY_GIL
+    if caller == BORROWER and likely(lock.lent):  # a forked child does not inherit the loan
+        atomic_store(&lock.in_call, 1)
+        in_order()
+        if not likely(not atomic_load(&lock.forking)):
+            wait_for_fork(lock)
+        return BORROWED
+    if likely(atomic_replace(&lock.state.holder, 0, lock.ticket)):
+        return TAKEN
+    return lock_wait(lock, caller)
 
 
-cdef inline bint lock_enter(Lock* lock, Access access) noexcept nogil:
-    """Returns what to pass to lock_leave. Run no Python code in between."""
-    if access == ALREADY_LOCKED or (access == WITH_GIL and gil_suffices(lock)):
-        return False
-    if not atomic_take(&lock.taken):
-        lock_wait(lock, access)
-    return True
-
-
-cdef inline bint lock_enter_in_turn(Lock* lock, Access access) noexcept nogil:
+cdef inline int lock_enter_in_turn(Lock* lock, Caller caller) noexcept nogil:
     """For callers that take the lock again and again, and would otherwise starve the rest."""
-    if access == WITHOUT_GIL and atomic_load(&lock.waiters):
+    if caller != BORROWER and atomic_load(&lock.state.wanted):
         lock_give_way(lock)
-    return lock_enter(lock, access)
+    return lock_enter(lock, caller)
 
 
-cdef inline void lock_leave(Lock* lock, bint locked) noexcept nogil:
-    if locked:
-        atomic_drop(&lock.taken)
+cdef inline void lock_leave(Lock* lock, int entered) noexcept nogil:
+    if entered == TAKEN:
+        atomic_drop(&lock.state.holder)
+    elif entered == BORROWED:
+        atomic_drop(&lock.in_call)

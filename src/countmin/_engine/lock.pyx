@@ -1,91 +1,161 @@
-"""A lock that costs nothing while the GIL already excludes everyone else.
+"""A lock for threads and processes, which costs nothing while the GIL excludes everyone else.
 
 Whoever will touch a sketch without the GIL first counts itself among the lock's sharers, while it
-still has the GIL. With no sharers, holding the GIL is holding the lock. Free-threaded builds
-always take it.
+still has the GIL. With no sharers, holding the GIL is holding the lock. Free-threaded builds and
+shared files always take it.
 
 Two rules exclude deadlock: nobody waits for the GIL while holding a lock, and nobody waits for
 one lock while holding another.
+
+The lock holds its holder's ticket. In a shared file, each process keeps a file lock on its ticket's
+byte, which the system drops when the process dies. So a waiter can ask whether the holder lives,
+and take over if not. Tickets, unlike process ids, are never given out twice.
 """
 
-from countmin._support.shims cimport atomic_add, nap, pause_processor, yield_processor
+from libc.stdint cimport uint64_t
+
+from countmin._engine.forks cimport lock_share
+from countmin._engine.lock_state cimport byte_of
+from countmin._support.shims cimport pause_processor
+from countmin._support.system cimport byte_is_free, nap, yield_processor
 
 
 cdef extern from "Python.h" nogil:
     void* PyEval_SaveThread()
     void PyEval_RestoreThread(void* thread_state)
+    int PyGILState_Ensure()
+    void PyGILState_Release(int state)
+    int PyErr_CheckSignals()
 
 cdef enum:
     SPINS = 2000  # about as long as a block of keys holds the lock
     YIELDS = 20
+    NAPS = 100  # between two looks at Ctrl-C
 
 
-cdef void back_off(size_t attempt) noexcept nogil:
-    if attempt < SPINS:
-        pause_processor()
-    elif attempt < SPINS + YIELDS:
-        yield_processor()
-    else:
-        nap()
+cdef int raise_pending() except -1:
+    """Pass on the exception that a signal handler set during a wait."""
+    return -1
 
 
-cdef void lock_wait(Lock* lock, Access access) noexcept nogil:
-    cdef size_t attempt = 0
+cdef bint takes_over(Lock* lock) noexcept nogil:
+    """Take the lock from a holder that has died."""
+    cdef uint64_t holder = atomic_load(&lock.state.holder)
+    return (
+        lock.is_shared
+        and holder != 0
+        and holder != lock.ticket
+        and byte_is_free(lock.file, byte_of(holder))
+        and atomic_replace(&lock.state.holder, holder, lock.ticket)
+    )
+
+
+cdef bint is_held(Lock* lock) noexcept nogil:
+    if not atomic_load(&lock.state.wanted):
+        atomic_store(&lock.state.wanted, 1)
+    return atomic_load(&lock.state.holder) != 0
+
+
+cdef void sleep_while_held(Lock* lock) noexcept nogil:
+    """Without the GIL, and for a limited time."""
+    cdef size_t attempt
+    for attempt in range(<size_t>(YIELDS + NAPS)):
+        if not is_held(lock):
+            return
+        if attempt < YIELDS:
+            yield_processor()
+        elif takes_over(lock):
+            lock.recover(lock.context)
+            atomic_drop(&lock.state.holder)
+        else:
+            nap()
+
+
+cdef int lock_wait(Lock* lock, Caller caller) noexcept nogil:
     cdef void* thread_state
-    atomic_add(&lock.waiters, 1)
-    while atomic_load(&lock.taken) or not atomic_take(&lock.taken):
-        if access == WITH_GIL and attempt == SPINS:
-            # A long wait: let other threads run, and get the GIL back before the lock.
+    cdef int gil_state, raised = 0
+    while not raised:
+        for _ in range(<size_t>SPINS):
+            if not is_held(lock) and atomic_replace(&lock.state.holder, 0, lock.ticket):
+                atomic_store(&lock.state.wanted, 0)
+                return TAKEN
+            pause_processor()
+        if caller == WITH_GIL:  # let other threads run, and get the GIL back before the lock
             thread_state = PyEval_SaveThread()
-            while atomic_load(&lock.taken):
-                back_off(attempt)
-                attempt += 1
+            sleep_while_held(lock)
             PyEval_RestoreThread(thread_state)
-            attempt = 0
-        back_off(attempt)
-        attempt += 1
-    atomic_add(&lock.waiters, -1)
+            raised = PyErr_CheckSignals()
+        else:
+            sleep_while_held(lock)
+            if caller == RELEASED_GIL and is_held(lock):
+                gil_state = PyGILState_Ensure()
+                raised = PyErr_CheckSignals()
+                PyGILState_Release(gil_state)
+    return CTRL_C
 
 
 cdef void lock_give_way(Lock* lock) noexcept nogil:
     cdef size_t attempt
     for attempt in range(<size_t>(SPINS + YIELDS + 2)):
-        if atomic_load(&lock.taken) or not atomic_load(&lock.waiters):
+        if atomic_load(&lock.state.holder) or not atomic_load(&lock.state.wanted):
             return
-        back_off(attempt)
+        if attempt < SPINS:
+            pause_processor()
+        elif attempt < SPINS + YIELDS:
+            yield_processor()
+        else:
+            nap()
+    atomic_store(&lock.state.wanted, 0)  # whoever wanted it has gone
 
 
-cdef void lock_both(Lock* first, Lock* second) noexcept nogil:
+cdef void wait_for_fork(Lock* lock) noexcept nogil:
+    while atomic_load(&lock.forking):
+        atomic_drop(&lock.in_call)
+        while atomic_load(&lock.forking):
+            nap()
+        atomic_replace(&lock.in_call, 0, 1)
+
+
+cdef int lock_both(Lock* first, Lock* second, Caller caller) noexcept nogil:
     """Take two locks, or one given twice, without the GIL."""
     if first > second:  # so that two threads that want the same pair queue for the same lock
         first, second = second, first
-    lock_enter_in_turn(first, WITHOUT_GIL)
-    while first != second and not atomic_take(&second.taken):
-        atomic_drop(&first.taken)
+    cdef int entered = lock_enter_in_turn(first, caller)
+    while entered == TAKEN and first != second and not atomic_replace(
+        &second.state.holder, 0, second.ticket
+    ):
+        atomic_drop(&first.state.holder)
         first, second = second, first
-        lock_enter(first, WITHOUT_GIL)
+        entered = lock_enter(first, caller)
+    return entered
 
 
 cdef void unlock_both(Lock* first, Lock* second) noexcept nogil:
-    atomic_drop(&first.taken)
+    atomic_drop(&first.state.holder)
     if second != first:
-        atomic_drop(&second.taken)
+        atomic_drop(&second.state.holder)
 
 
-cdef Hold hold_begin(Lock* first, Lock* second, bint lengthy) noexcept:
+cdef void take_gil_back(Hold* hold) noexcept:
+    PyEval_RestoreThread(hold.thread_state)
+    lock_share(hold.first, -1)
+    lock_share(hold.second, -1)
+
+
+cdef int hold_begin(Hold* hold, Lock* first, Lock* second, bint lengthy) except -1:
     """This may release the GIL, so call only nogil code until hold_end."""
-    cdef Hold hold = Hold(first, second, NULL)
+    hold[0] = Hold(first, second, NULL)
     if lengthy or not (gil_suffices(first) and gil_suffices(second)):
         lock_share(first, 1)
         lock_share(second, 1)
         hold.thread_state = PyEval_SaveThread()
-        lock_both(first, second)
-    return hold
+        if lock_both(first, second, RELEASED_GIL) == CTRL_C:
+            take_gil_back(hold)
+            return -1
+    return 0
 
 
-cdef void hold_end(Hold hold) noexcept:
+cdef void hold_end(Hold* hold) noexcept:
     if hold.thread_state:
         unlock_both(hold.first, hold.second)
-        PyEval_RestoreThread(hold.thread_state)
-        lock_share(hold.first, -1)
-        lock_share(hold.second, -1)
+        take_gil_back(hold)

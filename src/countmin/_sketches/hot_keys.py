@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
+from countmin._engine.listing import Listing, listing_of
 from countmin._keys.decoding import decode_key
 from countmin._sketches.base import Sketch
-from countmin._sketches.sizing import proportion, whole_number
-from countmin._sketches.tracking import CAPACITY_LIMIT
-from countmin._sketches.tracking import Tracking as TrackingEngine
-from countmin._storage.format import StoredKey, Tracking
-
-K_LIMIT = 10_000_000
+from countmin._support.arguments import proportion, whole_number
 
 
 class HotKey(NamedTuple):
@@ -33,41 +29,32 @@ HotKey.lower.__doc__ = "Its count: maybe too low, never too high."
 HotKey.certain.__doc__ = "Whether it is proved to be in the true top n. If not, it may be or not."
 
 
-def tracking_for(name: str, k: int, capacity: int | None) -> Tracking:
-    k = whole_number(name, k, 1, K_LIMIT)
-    if capacity is None:
-        capacity = max(8 * k, 256)
-    return Tracking(k, whole_number("capacity", capacity, k, CAPACITY_LIMIT))
-
-
-def default_shape(k: int) -> tuple[int, int]:
-    """A width and depth whose noise stays well under the k-th count of a skewed stream."""
-    return min(max(200 * k, 8192), 1 << 22), 3
-
-
-class Ranked(TrackingEngine, Sketch):
+class WithHotKeys(Sketch):
     __slots__ = ()
 
-    def _listing(self, limit: int | None) -> tuple[int, int, list[StoredKey]]:
-        if not self._k:
+    def _listing(self, limit: int) -> Listing:
+        if not self.capacity:
             raise TypeError("this window keeps no keys: make it with top=k to list the hottest")
-        return self._candidates(limit)
+        return listing_of(self._engine, limit)
 
     def ranking(self, n: int | None = None) -> list[HotKey]:
-        """The n hottest keys (k by default), each with hard bounds on its count.
+        """The n hottest candidates (k by default), each with hard bounds on its count.
 
         A key that is not `certain` may have taken the place of a hotter one.
         """
-        n = self._k if n is None else whole_number("n", n, 0, sys.maxsize)
-        _, cutoff, candidates = self._listing(n + 1)
-        return _hot_keys(candidates, n, cutoff)
+        n = self._parameters.k if n is None else whole_number("n", n, 0, sys.maxsize)
+        limit = min(n, self.capacity) + 1
+        listing = self._listing(limit)
+        return _hot_keys(list(islice(listing, limit)), n, listing.cutoff)
 
     def most_common(self, n: int | None = None) -> list[tuple[Any, int]]:
         """The n hottest keys (k by default) and their estimates, as Counter gives them.
 
-        A count may be too high, never too low, so close keys may swap places: see ranking().
+        A key is listed only if at least half of its estimate was really seen. So a count is never
+        too low or more than twice too high, and the list is short if few keys stand out from the
+        noise. ranking() shows the others too.
         """
-        return [(hot.key, hot.estimate) for hot in self.ranking(n)]
+        return [(hot.key, hot.estimate) for hot in self.ranking(n) if 2 * hot.lower >= hot.estimate]
 
     def heavy_hitters(self, share: float) -> list[HotKey]:
         """Every key whose true count may reach `share` of the total.
@@ -75,26 +62,36 @@ class Ranked(TrackingEngine, Sketch):
         It may list a key that falls short, but never misses one: it raises ValueError instead.
         """
         ratio = proportion("share", share)
-        total, cutoff, candidates = self._listing(None)
-        least = math.ceil(ratio * total)
-        if cutoff and cutoff >= least:
+        listing = self._listing(self.capacity)
+        least = math.ceil(ratio * listing.total)
+        if listing.cutoff and listing.cutoff >= least:
             raise ValueError(
-                f"a key that is not tracked may have a share of {cutoff / total:.3g}, so those "
-                f"that reach {share} cannot all be listed: ask for a larger share, or count "
-                "with a larger capacity or width"
+                f"a key that is not tracked may have a share of "
+                f"{listing.cutoff / max(listing.total, 1):.3g}, so those that reach {share} cannot "
+                "all be listed: ask for a larger share, or count with a larger capacity or width"
             )
-        return _hot_keys(candidates, sum(estimate >= least for estimate, *_ in candidates), cutoff)
+        candidates, n = [], 0
+        for candidate in listing:
+            candidates.append(candidate)
+            if candidate[0] < least:
+                break
+            n += 1
+        return _hot_keys(candidates, n, listing.cutoff)
 
     @property
     def cutoff(self) -> int:
-        """No key outside the candidates has a true count above this. It may be too high."""
-        return self._listing(0)[1]
+        """No key outside the candidates has a true count above this."""
+        return self._listing(0).cutoff
 
-    def _tracking(self) -> Tracking:
-        return Tracking(self._k, self.capacity)
+    @property
+    def capacity(self) -> int:
+        """The most candidates that are kept. In a window, that is for each bucket."""
+        return self._parameters.capacity
 
 
-def _hot_keys(candidates: Sequence[StoredKey], n: int, cutoff: int) -> list[HotKey]:
+def _hot_keys(
+    candidates: list[tuple[int, int, int, bytes, bytes]], n: int, cutoff: int
+) -> list[HotKey]:
     best_rival = max(cutoff, candidates[n][0] if n < len(candidates) else 0)
     return [
         HotKey(decode_key(kind, data, forms), estimate, lower, lower >= best_rival)

@@ -1,5 +1,6 @@
-from countmin._engine.engine cimport Engine
+from countmin._sketches.owner cimport EngineOwner
 
 
-cdef class Counting(Engine):
-    pass
+cdef class CompiledSketch(EngineOwner):
+    cdef dict measurements  # of the noise, by confidence
+    cdef object notes

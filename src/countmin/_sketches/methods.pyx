@@ -1,98 +1,159 @@
 """The methods that run in users' hot loops, with no Python frame in the way."""
 
-from cpython.object cimport PyTypeObject
-from libc.stdint cimport uint64_t
+cimport cython
+from libc.stdint cimport int64_t, uint64_t, UINT64_MAX
 
-from countmin._blocks.numbers cimport as_count, no_time
-from countmin._calls.queries cimport estimate_many
+from countmin._blocks.numbers cimport as_count, as_time, no_time
+from countmin._calls.queries cimport query_many
 from countmin._calls.single cimport (
-    ADD_AND_ESTIMATE, ESTIMATE, RAISE_TO, Answer, add_object, estimate_object, visit,
+    ADD_AND_ESTIMATE, BOUND, RAISE_TO, Answer, act_on_object, add_object, estimate_object,
 )
 from countmin._calls.update cimport update
-from countmin._engine.engine cimport WINDOW, catch_up
+from countmin._engine.engine cimport Engine, catch_up, enter, settle
+from countmin._engine.lock cimport lock_leave
+from countmin._engine.noise cimport Noise, error_bound
+from countmin._engine.ring cimport Ring, is_surely_present
+from countmin._sketches.owner cimport engine_of
+
+import math
+
+from countmin._engine.whole import merge
+from countmin._support.arguments import probability
+
+cdef enum:
+    MOST_MEASUREMENTS = 32
 
 
-cdef extern from "Python.h":
-    ctypedef struct PyMethodDef
-    ctypedef struct PyMethodDescrObject:
-        PyMethodDef* d_method
-    object PyDescr_NewMethod(PyTypeObject* owner, PyMethodDef* method)
+@cython.final
+@cython.internal
+cdef class Measurement:
+    cdef Noise noise
 
 
-def with_own_methods(type cls not None):
-    """Give a subclass its own descriptors of the hot methods that it inherits.
+cdef Measurement measurement_at(CompiledSketch sketch, object confidence):
+    if confidence is not None:
+        confidence = probability("confidence", confidence)
+    cdef Measurement found = sketch.measurements.get(confidence)
+    if found is None:
+        found = Measurement()
+        depth = engine_of(sketch).counts.table.depth
+        found.noise.share = 1 / math.e if confidence is None else (1 - confidence) ** (1.0 / depth)
+        if len(sketch.measurements) >= MOST_MEASUREMENTS:
+            sketch.measurements.clear()
+        sketch.measurements[confidence] = found
+    return found
 
-    The interpreter's quickest call needs the instance's exact type to be the one that owns the
-    method. That saves a quarter of the time of `sketch.add(key)`.
-    """
-    for name in ("add", "add_and_estimate", "estimate", "get", "update"):
-        method = getattr(cls, name)
-        if type(method) is type(str.join) and issubclass(cls, method.__objclass__):
-            own = PyDescr_NewMethod(<PyTypeObject*>cls, (<PyMethodDescrObject*>method).d_method)
-            setattr(cls, name, own)
-    return cls
 
-
-cdef inline uint64_t estimate_now(Engine engine, object key) except? 0:
+cdef inline Engine caught_up(CompiledSketch sketch):
+    cdef Engine engine = engine_of(sketch)
     catch_up(engine)
-    return estimate_object(engine, key, NULL)
+    return engine
 
 
-cdef class Counting(Engine):
+cdef inline object as_keys(object keys):
+    return engine_of(<CompiledSketch>keys) if isinstance(keys, CompiledSketch) else keys
+
+
+cdef class CompiledSketch(EngineOwner):
+    def __cinit__(self):
+        self.measurements, self.notes = {}, {}
+
     def add(self, key, count=1):
-        """Count `key`, `count` times. No count is ever lost: one that cannot be taken raises."""
-        add_object(self, key, as_count(count), no_time(), NULL)
+        """Count `key`, `count` times. A count that cannot be taken raises, and changes nothing."""
+        add_object(engine_of(self), key, as_count(count), no_time(), NULL)
 
     def add_and_estimate(self, key, count=1):
-        """Count `key` and return its new estimate, atomically: maybe too high, never too low."""
+        """Count `key`, `count` times, and return its new estimate, as one step."""
         cdef Answer answer
-        visit(self, key, ADD_AND_ESTIMATE, as_count(count), no_time(), NULL, &answer)
+        act_on_object(
+            engine_of(self), key, ADD_AND_ESTIMATE, as_count(count), no_time(), NULL, &answer)
         return answer.estimate
 
     def update(self, keys=None, counts=None, *, threads=1):
-        """Count the keys of an iterable, array or column, or add a mapping or another sketch.
+        """Count many keys.
 
-        `counts` gives one weight for each key. `threads` splits a large array or column. No count
-        is ever lost: if this raises, the error's `counted` says how many leading keys were taken.
+        Args:
+            keys: An iterable, array or column of keys, a mapping of keys to counts, or a sketch.
+            counts: One count for each key.
+            threads: How many threads may share a large array or column.
+
+        If this raises, the error's `counted` says how many leading keys were counted.
         """
-        update(self, keys, counts, None, threads)
+        update(engine_of(self), as_keys(keys), counts, None, threads)
+
+    def merge(self, other):
+        """Add everything that `other`, a sketch with the same parameters, has counted.
+
+        An event that both sketches saw counts twice.
+        """
+        if not isinstance(other, CompiledSketch):
+            raise TypeError(
+                f"expected a sketch, not {type(other).__name__}: use update() to count keys")
+        merge(engine_of(self), engine_of(<CompiledSketch>other))
 
     def estimate(self, key):
         """How often `key` was counted: maybe too high, never too low.
 
         A key that was never added can estimate above 0. Narrow cells stop at their maximum.
         """
-        return estimate_now(self, key)
+        return estimate_object(caught_up(self), key, NULL)
 
     def get(self, key, default=0):
-        """The key's estimate, maybe too high and never too low, or `default` if that is 0."""
-        cdef uint64_t estimate = estimate_now(self, key)
+        """The key's estimate, or `default` if that is 0."""
+        cdef uint64_t estimate = estimate_object(caught_up(self), key, NULL)
         if estimate:
             return estimate
         return default
 
-    def estimate_many(self, keys):
-        """The estimates of an iterable, array or column of keys, as a uint64 array.
+    def estimate_many(self, keys, dtype=None):
+        """The estimates of an iterable, array or column of keys, as an int64 array.
 
-        Each may be too high, and is never too low.
+        With dtype="uint64" it also holds estimates of 2**63 and more, which otherwise raise.
         """
-        return estimate_many(self, keys)
+        return query_many(engine_of(self), keys, NULL, dtype)
 
-    def _hard_bounds(self, key):
-        cdef Answer answer
-        catch_up(self)
-        visit(self, key, ESTIMATE, 0, no_time(), NULL, &answer)
+    def bounds(self, key, confidence=None):
+        """The key's (lower, upper) count.
+
+        The upper bound always holds. The lower one holds at `confidence`, or 1 - delta.
+        """
+        cdef Measurement measurement = measurement_at(self, confidence)
+        cdef Answer answer = Answer(0, 0, &measurement.noise)
+        act_on_object(caught_up(self), key, BOUND, 0, no_time(), NULL, &answer)
         return answer.lower, answer.estimate
 
+    def bounds_many(self, keys, confidence=None, dtype=None):
+        """The bounds() of many keys, as an array of lower bounds and one of upper bounds.
+
+        `keys` and `dtype` are as for estimate_many().
+        """
+        cdef Measurement measurement = measurement_at(self, confidence)
+        return query_many(engine_of(self), keys, &measurement.noise, dtype)
+
+    def error_bound(self, confidence=None):
+        """How far any one key's estimate can be too high, at `confidence` or 1 - delta.
+
+        It is measured from the cells, and is usually far below `epsilon * total()`.
+        """
+        cdef Measurement measurement = measurement_at(self, confidence)
+        cdef Engine engine = caught_up(self)
+        cdef int entered = enter(engine)
+        settle(engine)
+        cdef uint64_t bound = error_bound(&engine.counts.table, &measurement.noise, UINT64_MAX)
+        lock_leave(&engine.lock, entered)
+        return bound
+
+    def total(self):
+        """The exact sum of all counts. In a window, those of the last `span` seconds."""
+        return engine_of(self).total()
+
     def __getitem__(self, key):
-        return estimate_now(self, key)
+        return estimate_object(caught_up(self), key, NULL)
 
     def __setitem__(self, key, value):
-        if self.species == WINDOW:
-            raise TypeError("a window's counts can expire between a read and a write: use add()")
         cdef uint64_t target = as_count(value)
         cdef Answer answer
-        visit(self, key, RAISE_TO, target, no_time(), NULL, &answer)
+        act_on_object(engine_of(self), key, RAISE_TO, target, no_time(), NULL, &answer)
         if target < answer.estimate:
             raise ValueError(
                 f"a count cannot be lowered, here from {answer.estimate} to {target}: a sketch "
@@ -101,3 +162,50 @@ cdef class Counting(Engine):
 
     def __delitem__(self, key):
         raise TypeError("a sketch cannot forget one key: use clear() or decay()")
+
+    @property
+    def metadata(self):
+        """The dict that was stored with the sketch, if it was loaded. Otherwise empty."""
+        return self.notes
+
+    @metadata.setter
+    def metadata(self, notes):
+        self.notes = notes
+
+
+cdef class CompiledWindow(CompiledSketch):
+    """The same methods, with times."""
+
+    def add(self, key, count=1, at=None):
+        """Count `key`, `count` times, at the time `at` or now."""
+        cdef uint64_t weight = as_count(count)
+        cdef int64_t time = no_time() if at is None else as_time(at)
+        cdef Engine engine = engine_of(self)
+        if at is not None or not (engine.has_clock and is_surely_present(<Ring>engine)):
+            catch_up(engine)
+        add_object(engine, key, weight, time, NULL)
+
+    def add_and_estimate(self, key, count=1, at=None):
+        """Count `key` as add() does, and return its new estimate, as one step."""
+        cdef uint64_t weight = as_count(count)
+        cdef int64_t time = no_time() if at is None else as_time(at)
+        cdef Answer answer
+        act_on_object(caught_up(self), key, ADD_AND_ESTIMATE, weight, time, NULL, &answer)
+        return answer.estimate
+
+    def update(self, keys=None, counts=None, at=None, *, threads=1):
+        """Count many keys.
+
+        Args:
+            keys: An iterable, array or column of keys, a mapping of keys to counts, or a window.
+            counts: One count for each key.
+            at: One time for all keys, or one for each. By default, now.
+            threads: How many threads may share a large array or column.
+
+        If this raises, the error's `counted` says how many leading keys were counted or dropped.
+        """
+        update(engine_of(self), as_keys(keys), counts, at, threads)
+
+    def advance(self, to):
+        """Let time pass until `to`, however far that is. An earlier time changes nothing."""
+        engine_of(self).advance(as_time(to))

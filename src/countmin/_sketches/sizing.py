@@ -1,79 +1,56 @@
-"""Checks constructor arguments, and turns them into a table's shape."""
+"""Turns the sizing keywords into a table's shape and a number of candidates."""
 
 import math
-import numbers
-import operator
-from fractions import Fraction
-from typing import Any
 
-from countmin._engine.engine import DEPTH_LIMIT, WIDTH_LIMIT
+from countmin._engine.parameters import CAPACITY_LIMIT, WIDTH_LIMIT, Parameters
+from countmin._support.arguments import UINT64_MAX, byte_size, probability, whole_number
+from countmin.cmsketch_core import DEPTH_LIMIT
 
-DEFAULT_SHAPE = 2719, 7  # epsilon = delta = 0.001
-UINT64_MAX = 2**64 - 1
-
-
-def whole_number(name: str, value: Any, least: int, most: int) -> int:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, bool) or not hasattr(type(value), "__index__"):
-        raise TypeError(f"{name} must be a whole number, not {value!r}")
-    number = operator.index(value)
-    if not least <= number <= most:
-        shown = f", not {number}" if number.bit_length() < 200 else ""
-        raise ValueError(f"{name} must be from {least} to {most}{shown}")
-    return number
+DEFAULT_WIDTH, DEFAULT_DEPTH = 2719, 7  # epsilon = delta = 0.001
+PACKED_DEPTH = 4
+K_LIMIT = 10_000_000
 
 
-def real_number(name: str, value: Any) -> Any:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, not {value!r}")
-    return value
-
-
-def probability(name: str, value: Any) -> float:
-    if not 0 < real_number(name, value) < 1:
-        raise ValueError(f"{name} must be greater than 0 and less than 1, not {value}")
-    return float(value)
-
-
-def proportion(name: str, value: Any) -> Fraction:
-    """A number from 0 to 1 as its writer meant it: 0.3 is 3/10, though the float is just under."""
-    if not 0 <= real_number(name, value) <= 1:
-        raise ValueError(f"{name} must be from 0 to 1, not {value}")
-    if isinstance(value, Fraction):
-        return value
-    exact = Fraction(float(value))
-    simple = exact.limit_denominator(10**6)
-    return simple if float(simple) == value else exact
-
-
-def table_shape(
+def sized(
+    defaults: Parameters,
     epsilon: float | None,
     delta: float | None,
     width: int | None,
     depth: int | None,
-    memory: int | None,
-    seed: int,
-    bytes_per_cell: int = 8,
-    default: tuple[int, int] = DEFAULT_SHAPE,
-) -> dict[str, Any]:
-    """The width, depth and seed that the sizing keywords ask for."""
-    default_width, default_depth = default
+    memory: int | str | None,
+) -> Parameters:
+    """The defaults, with the width and depth that the sizing keywords ask for."""
     _at_most_one(epsilon=epsilon, width=width, memory=memory)
     _at_most_one(delta=delta, depth=depth)
     if delta is not None:
         depth = _depth_for(probability("delta", delta))
-    depth = whole_number("depth", default_depth if depth is None else depth, 1, DEPTH_LIMIT)
+    depth = defaults.depth if depth is None else whole_number("depth", depth, 1, DEPTH_LIMIT)
     if epsilon is not None:
         width = _width_for(probability("epsilon", epsilon))
     elif memory is not None:
-        column = depth * bytes_per_cell
-        width = whole_number("memory", memory, column, column * WIDTH_LIMIT) // column
-    return {
-        "width": whole_number("width", default_width if width is None else width, 1, WIDTH_LIMIT),
-        "depth": depth,
-        "seed": whole_number("seed", seed, 0, UINT64_MAX),
-    }
+        column = depth * defaults.cell_bytes * defaults.tables
+        size = byte_size("memory", memory)
+        width = whole_number("memory", size, column, column * WIDTH_LIMIT) // column
+    width = defaults.width if width is None else whole_number("width", width, 1, WIDTH_LIMIT)
+    if (width, depth) == (defaults.width, defaults.depth):
+        return defaults
+    return defaults._replace(width=width, depth=depth)
+
+
+def checked_seed(seed: int) -> int:
+    return whole_number("seed", seed, 0, UINT64_MAX)
+
+
+def k_and_capacity(name: str, k: int, capacity: int | None) -> tuple[int, int]:
+    k = whole_number(name, k, 1, K_LIMIT)
+    if capacity is None:
+        capacity = max(8 * k, 256)
+    return k, whole_number("capacity", capacity, k, CAPACITY_LIMIT)
+
+
+def shape_for_top(k: int) -> tuple[int, int]:
+    """A width and depth whose noise stays well under the k-th count of a skewed stream."""
+    return min(max(200 * k, 8192), 1 << 22), 3
 
 
 def _at_most_one(**arguments: object) -> None:

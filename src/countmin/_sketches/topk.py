@@ -2,31 +2,37 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any
 
-from countmin._sketches.base import Decaying
-from countmin._sketches.hot_keys import Ranked, default_shape, tracking_for
-from countmin._sketches.methods import with_own_methods
-from countmin._sketches.ranking import Ranking
-from countmin._sketches.sizing import table_shape
-from countmin._storage.format import Kind, Stored, StoredTable
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
+from countmin._engine.parameters import Parameters, SketchClass
+from countmin._sketches.base import WithDecay
+from countmin._sketches.hot_keys import WithHotKeys
+from countmin._sketches.owner import with_own_methods
+from countmin._sketches.sizing import checked_seed, k_and_capacity, shape_for_top, sized
+from countmin._storage.format import Path
+from countmin._support.arguments import flag
+from countmin.cmsketch_core import PACKED_CELL
 
 
 @with_own_methods
-class TopK(Ranking, Ranked, Decaying):
+class TopK(WithHotKeys, WithDecay):
     """A sketch that also names its `k` hottest keys, with hard bounds on their counts.
 
-    Estimates may be too high and are never too low. A key can be missed only if its count is at
-    most `cutoff`. It keeps at most `capacity` candidate keys. That and the table's size default to
-    what suits `k`; the sizing keywords are CountMinSketch's.
+    A key can be missed only if its count is at most `cutoff`.
+
+    Args:
+        k: How many keys most_common() and ranking() give by default.
+        keys: Anything that update() takes, to count at once.
+        capacity: The most candidate keys to keep: 8 * k by default, and at least 256.
+        epsilon, delta, width, depth, memory, seed, shared: As for CountMinSketch. The table's
+            default size suits `k`, and `memory` does not cover the candidates.
+        packed: Use a packed, conservative table, which finds the top keys in far less memory.
     """
 
     __module__ = "countmin"
     __slots__ = ("__weakref__",)
-    _kind = Kind.TOP_K
+    _class = SketchClass.TopK
 
     def __init__(
         self,
@@ -38,35 +44,25 @@ class TopK(Ranking, Ranked, Decaying):
         delta: float | None = None,
         width: int | None = None,
         depth: int | None = None,
-        memory: int | None = None,
+        memory: int | str | None = None,
         seed: int = 0,
+        packed: bool = False,
+        shared: Path | None = None,
     ) -> None:
-        tracking = tracking_for("k", k, capacity)
-        shape = table_shape(
-            epsilon, delta, width, depth, memory, seed, default=default_shape(tracking.k)
+        if keys is None and isinstance(k, Iterable) and getattr(k, "shape", None) != ():
+            raise TypeError(
+                f"k must be a whole number, not a {type(k).__name__}: the keys come second, as in "
+                "TopK(10, keys)"
+            )
+        k, capacity = k_and_capacity("k", k, capacity)
+        cells = (PACKED_CELL, True) if flag("packed", packed) else (8, False)
+        defaults = Parameters(
+            self._class, *shape_for_top(k), checked_seed(seed), *cells, k, capacity
         )
-        self._setup(**shape, **tracking._asdict())
+        self._open(sized(defaults, epsilon, delta, width, depth, memory), shared)
         self.update(keys)
 
     @property
     def k(self) -> int:
-        """How many keys most_common() and ranking() give by default. They may give fewer."""
-        return self._k
-
-    def _options(self) -> dict[str, Any]:
-        return self._tracking()._asdict()
-
-    def _blank(self) -> Self:
-        return self._new(self._shape(), **self._options())
-
-    def _store(self) -> Stored:
-        frozen = self._frozen()
-        table = StoredTable(*frozen._export_table(), *frozen._candidates(None)[1:])
-        return Stored(self._shape(), [table], self._tracking())
-
-    @classmethod
-    def _restore(cls, stored: Stored) -> Self:
-        sketch = cls._new(stored.shape, **stored.tracking._asdict())
-        sketch._restore_table(stored.tables[0])
-        sketch._restore_candidates(stored.tables[0])
-        return sketch
+        """How many keys most_common() and ranking() give by default."""
+        return self._parameters.k

@@ -21,14 +21,6 @@ class LateEventError(ValueError):
     __module__ = "countmin"
 
 
-def incompatible(ours: dict[str, object], theirs: dict[str, object]) -> IncompatibleSketchError:
-    names = ["class"] if ours["class"] != theirs["class"] else ours
-    differences = ", ".join(
-        f"{name} ({ours[name]} and {theirs[name]})" for name in names if ours[name] != theirs[name]
-    )
-    return IncompatibleSketchError(f"the sketches differ in {differences}")
-
-
 def locate(error: BaseException, position: int | None, counted: int | None) -> None:
     """Make `error` say where a batch stopped and, unless it was a query, how much it counted."""
     facts = [] if position is None else [f"at position {position}"]

@@ -40,13 +40,6 @@
 #define NOMINMAX
 #endif
 #include <windows.h>
-#define shim_yield() ((void)SwitchToThread())
-#define shim_nap() Sleep(1)
-#else
-#include <sched.h>
-#include <unistd.h>
-#define shim_yield() ((void)sched_yield())
-#define shim_nap() ((void)usleep(100))
 #endif
 
 /* COUNTMIN_MSVC_SHIMS lets MinGW compile and run the branch that MSVC takes. */
@@ -61,10 +54,14 @@ static inline size_t shim_bit_length(uint64_t word) {
     unsigned long highest;
     return _BitScanReverse64(&highest, word) ? highest + 1 : 0;
 }
-#define shim_load(flag) (*(volatile long *)(flag))
-#define shim_take(flag) (_InterlockedExchange((flag), 1) == 0)
-#define shim_drop(flag) ((void)_InterlockedExchange((flag), 0))
-#define shim_add(flag, step) ((void)_InterlockedExchangeAdd((flag), (step)))
+#define shim_in_order() _ReadWriteBarrier()
+#define shim_load(word) (*(volatile uint64_t *)(word))
+#define shim_store(word, value) ((void)(*(volatile uint64_t *)(word) = (value)))
+#define shim_replace(word, old, new) \
+    (_InterlockedCompareExchange64((volatile __int64 *)(word), (new), (old)) == (__int64)(old))
+#define shim_drop(word) ((void)_InterlockedExchange64((volatile __int64 *)(word), 0))
+#define shim_add(word, step) \
+    ((uint64_t)_InterlockedExchangeAdd64((volatile __int64 *)(word), (step)) + (step))
 #if SHIM_X86
 #define shim_cpuid(leaf, registers) __cpuidex((int *)(registers), (leaf), 0)
 #define shim_saved_registers() _xgetbv(0)
@@ -78,10 +75,12 @@ static inline size_t shim_bit_length(uint64_t word) {
 static inline size_t shim_bit_length(uint64_t word) {
     return 64 - __builtin_clzll(word | 1) - (word == 0);
 }
-#define shim_load(flag) __atomic_load_n((flag), __ATOMIC_RELAXED)
-#define shim_take(flag) (__atomic_exchange_n((flag), 1, __ATOMIC_ACQUIRE) == 0)
-#define shim_drop(flag) __atomic_store_n((flag), 0, __ATOMIC_RELEASE)
-#define shim_add(flag, step) ((void)__atomic_fetch_add((flag), (step), __ATOMIC_RELAXED))
+#define shim_in_order() __atomic_signal_fence(__ATOMIC_SEQ_CST)
+#define shim_load(word) __atomic_load_n((word), __ATOMIC_RELAXED)
+#define shim_store(word, value) __atomic_store_n((word), (value), __ATOMIC_RELAXED)
+#define shim_replace(word, old, new) __sync_bool_compare_and_swap((word), (old), (new))
+#define shim_drop(word) __atomic_store_n((word), 0, __ATOMIC_RELEASE)
+#define shim_add(word, step) __atomic_add_fetch((word), (step), __ATOMIC_RELAXED)
 #if SHIM_X86
 #define shim_pause() __builtin_ia32_pause()
 static inline void shim_cpuid(int leaf, uint32_t *registers) {
@@ -100,6 +99,19 @@ static inline uint64_t shim_saved_registers(void) {
 #define shim_pause() ((void)0)
 #endif
 
+#endif
+
+/* How many of a 16-bit number's bits are set. */
+#if defined(__GNUC__) && (defined(__POPCNT__) || defined(__aarch64__))
+#define shim_bit_count(bits) __builtin_popcount(bits)
+#elif defined(__AVX2__)
+#define shim_bit_count(bits) __popcnt(bits)
+#else
+static inline unsigned shim_bit_count(unsigned bits) {
+    bits -= bits >> 1 & 0x5555;
+    bits = (bits & 0x3333) + (bits >> 2 & 0x3333);
+    return bits * 0x1111 >> 12 & 15; /* enough, as callers have at most 15 */
+}
 #endif
 
 #if !SHIM_X86

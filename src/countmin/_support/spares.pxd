@@ -1,13 +1,15 @@
 # A few allocations of one size, kept for the next batch. In a fragmented heap, malloc can take
 # fifty times as long to find room as a short batch takes to count.
 
-from countmin._support.shims cimport atomic_drop, atomic_take
+from libc.stdint cimport uint64_t
+
+from countmin._support.shims cimport atomic_drop, atomic_replace
 
 cdef enum:
     MOST_SPARES = 4
 
 cdef struct Spares:
-    long busy  # nobody waits for this: they allocate or free instead
+    uint64_t busy  # nobody waits for this: they allocate or free instead
     size_t size
     void* items[MOST_SPARES]
 
@@ -15,7 +17,7 @@ cdef struct Spares:
 cdef inline void* take_spare(Spares* spares) noexcept nogil:
     """Null if there is none."""
     cdef void* item = NULL
-    if atomic_take(&spares.busy):
+    if atomic_replace(&spares.busy, 0, 1):
         if spares.size:
             spares.size -= 1
             item = spares.items[spares.size]
@@ -26,7 +28,7 @@ cdef inline void* take_spare(Spares* spares) noexcept nogil:
 cdef inline bint keep_spare(Spares* spares, void* item) noexcept nogil:
     """False if the caller must free it."""
     cdef bint kept = False
-    if atomic_take(&spares.busy):
+    if atomic_replace(&spares.busy, 0, 1):
         kept = spares.size < MOST_SPARES
         if kept:
             spares.items[spares.size] = item

@@ -3,20 +3,21 @@ from cpython.list cimport PyList_CheckExact
 from cpython.tuple cimport PyTuple_CheckExact
 
 from countmin._blocks.block cimport Block
-from countmin._calls.batch cimport Run
+from countmin._calls.batch cimport Batch
 from countmin._engine.engine cimport Engine
 
 cdef enum:
     SHORT_LIST = 48  # is done sooner key by key
-    PIECE_KEYS = 1 << 22  # between two looks at Ctrl-C and the clock
+    MOST_KEYS = 1 << 22  # in one batch
 
 
 @cython.final
-cdef class Piece:
-    cdef Run run
-    cdef object owners  # the chunks that the run points into
+cdef class OwnedBatch:
+    cdef Batch batch
+    cdef object owners  # the chunks that the batch points into
+    cdef bint abandoned  # by the thread that was waiting for it
 
-    cdef Piece split(self, Py_ssize_t n)
+    cdef OwnedBatch split(self, Py_ssize_t n)
     cdef int work(self, Engine engine, bint counting) except -1
 
 cdef Block* new_block(Engine engine) except NULL

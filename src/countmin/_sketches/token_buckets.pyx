@@ -1,0 +1,128 @@
+"""A token bucket for every key, in a table of times (the generic cell rate algorithm).
+
+A cell holds the time at which a bucket is full again. A key's time is the earliest of its cells,
+and an allowed request raises them as a conservative add does. Other keys can only make that time
+later, so nobody gets more than an exact bucket would give.
+
+Time is counted in ticks, of which a token takes a whole number. Ticks wrap around, so only
+differences mean anything. In the engine's `Present`, `now` is the latest clock reading, and `start`
+is the ticks at that reading. A kill at any point can lose time, and never gains any.
+"""
+
+from libc.math cimport nextafter, INFINITY
+from libc.stdint cimport int64_t, uint64_t, INT64_MAX
+
+from countmin._blocks.numbers cimport as_count, as_time, no_time, time_of_seconds
+from countmin._calls.single cimport HASH, Answer, act_on_object
+from countmin._engine.counts cimport Present
+from countmin._engine.engine cimport Engine, enter
+from countmin._engine.lock cimport lock_leave
+from countmin._sketches.owner cimport EngineOwner, engine_of
+from countmin._support.shims cimport atomic_load, atomic_store, in_order, likely
+from countmin._support.system cimport elapsed_time
+from countmin.cmsketch_core cimport MAX_DEPTH, Table, column_of, row_hash, table_cells
+
+
+cdef class TokenBuckets(EngineOwner):
+    cdef uint64_t burst
+    cdef uint64_t token_ticks
+    cdef uint64_t ticks_per_nanosecond
+    cdef uint64_t refill_time  # of an empty bucket, in nanoseconds
+    cdef uint64_t offset  # what this process adds to its clock, for the steps back that it saw
+
+    def _set_rate(self, uint64_t burst, uint64_t token_ticks, uint64_t ticks_per_nanosecond):
+        self.burst, self.token_ticks = burst, token_ticks
+        self.ticks_per_nanosecond = ticks_per_nanosecond or 1
+        self.refill_time = burst * token_ticks // self.ticks_per_nanosecond + 1
+
+    def allow(self, key, cost=1):
+        """Whether `key` may spend `cost` tokens now. If so they are spent, as one step."""
+        cdef int64_t reading = 0
+        return not ticks_to_wait(self, key, cost, True, &reading)
+
+    def retry_after(self, key, cost=1):
+        """The seconds until allow() would say yes, or 0.0 if it would now. This spends nothing."""
+        cdef int64_t reading = 0
+        cdef uint64_t ticks = ticks_to_wait(self, key, cost, False, &reading)
+        cdef int64_t wait = (ticks - 1) // self.ticks_per_nanosecond + 1 if ticks else 0
+        cdef double now = reading / 1e9, seconds = wait / 1e9
+        # A float of today's date is coarser than a nanosecond, and must not fall short.
+        if wait and no_time() < time_of_seconds(now + seconds) < reading + wait:
+            return nextafter(now + seconds, INFINITY) - now
+        return seconds
+
+
+cdef void forget_old_times(const Table* table, uint64_t ticks) noexcept nogil:
+    """Before the ticks have gone so far around that those would seem to lie ahead."""
+    cdef uint64_t* cells = <uint64_t*>table.cells
+    cdef size_t i
+    for i in range(table_cells(table)):
+        if <int64_t>(cells[i] - ticks) < 0:
+            atomic_store(&cells[i], ticks)
+
+
+cdef inline uint64_t ticks_at(TokenBuckets buckets, Engine engine, uint64_t time,
+                              uint64_t before) noexcept nogil:
+    """`before` is what the latest reading was when this one was taken."""
+    cdef Present* present = &engine.counts.header.present
+    cdef uint64_t ticks = present.start, passed = time - <uint64_t>present.now
+    if not likely(present.now != no_time()):
+        present.now = time
+    elif likely(passed <= INT64_MAX):
+        # Any longer rest is the same as one that fills every bucket.
+        ticks += min(passed, buckets.refill_time) * buckets.ticks_per_nanosecond
+        if not likely((ticks ^ <uint64_t>present.start) >> 61 == 0):
+            forget_old_times(&engine.counts.table, present.start)
+        present.now = time
+        in_order()
+        present.start = ticks
+    elif time - before > INT64_MAX and <int64_t>before != no_time():
+        buckets.offset -= passed  # the clock was set back, or the machine has restarted
+    return ticks
+
+
+cdef inline uint64_t spend(const Table* table, uint64_t hash, uint64_t ticks, int64_t cost,
+                           int64_t most, bint spending) noexcept nogil:
+    """The ticks to wait before `cost` fits in a bucket that takes `most` ticks to fill."""
+    cdef uint64_t* places[MAX_DEPTH]
+    cdef int64_t debt = INT64_MAX
+    cdef size_t row
+    for row in range(table.depth):
+        places[row] = <uint64_t*>table.cells + row * table.width + column_of(
+            row_hash(table, row, hash), table.width)
+        debt = min(debt, <int64_t>(places[row][0] - ticks))
+    debt = min(max(debt, 0), most) + cost
+    if debt > most:
+        return debt - most
+    for row in range(table.depth if spending else 0):
+        if <int64_t>(places[row][0] - ticks) < debt:
+            atomic_store(places[row], ticks + debt)
+    return 0
+
+
+cdef inline uint64_t ticks_to_wait(TokenBuckets buckets, object key, object cost, bint spending,
+                                   int64_t* reading) except? 1:
+    """`reading` gets a custom clock's."""
+    cdef Engine engine = engine_of(buckets)
+    cdef uint64_t tokens = as_count(cost), offset = buckets.offset
+    cdef uint64_t* latest = <uint64_t*>&engine.counts.header.present.now
+    cdef uint64_t time, before = atomic_load(latest)
+    cdef Answer hashed
+    if tokens > buckets.burst:
+        raise ValueError(
+            f"a cost of {tokens} is above the burst of {buckets.burst}, so it is never allowed")
+    act_on_object(engine, key, HASH, 0, 0, NULL, &hashed)
+    if engine.clock is not None:
+        reading[0] = as_time(engine.clock())
+    cdef int entered = enter(engine)
+    if engine.clock is None:
+        time, before = elapsed_time() + buckets.offset, latest[0]
+    elif likely(offset == buckets.offset):
+        time = reading[0] + offset
+    else:  # another thread has met a step, which this reading may be from before
+        time = latest[0]
+    cdef uint64_t wait = spend(
+        &engine.counts.table, hashed.estimate, ticks_at(buckets, engine, time, before),
+        tokens * buckets.token_ticks, buckets.burst * buckets.token_ticks, spending)
+    lock_leave(&engine.lock, entered)
+    return wait
