@@ -51,12 +51,16 @@ cdef inline uint64_t avalanche(uint64_t word) noexcept nogil:
     return word ^ word >> 33
 
 
-cdef inline Pair murmur_block(Pair state, const uint8_t* data) noexcept nogil:
-    state.first = rotate(state.first ^ scramble_first(load_word(data)), 27)
+cdef inline Pair murmur_words(Pair state, uint64_t first, uint64_t second) noexcept nogil:
+    state.first = rotate(state.first ^ scramble_first(first), 27)
     state.first = (state.first + state.second) * 5 + 0x52DCE729
-    state.second = rotate(state.second ^ scramble_second(load_word(data + 8)), 31)
+    state.second = rotate(state.second ^ scramble_second(second), 31)
     state.second = (state.second + state.first) * 5 + 0x38495AB5
     return state
+
+
+cdef inline Pair murmur_block(Pair state, const uint8_t* data) noexcept nogil:
+    return murmur_words(state, load_word(data), load_word(data + 8))
 
 
 cdef inline Pair murmur_body(const uint8_t* data, size_t size, uint64_t seed) noexcept nogil:
@@ -178,6 +182,8 @@ cdef struct Kernels:
 
     void (*hash_integers)(const uint64_t* words, size_t n, bint is_unsigned, uint64_t seed,
                           uint64_t* hashes) noexcept nogil
+    void (*hash_integer_ngrams)(const uint64_t* words, size_t n, size_t width, uint64_t seed,
+                                uint64_t* hashes) noexcept nogil  # null where it would not pay
     void (*finish_hashes)(uint64_t* firsts, const uint64_t* seconds, size_t n) noexcept nogil
 
     # By key. `cells` is the table's own.

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections import Counter
+from datetime import date, datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from countmin import CountMinSketch, TopK, WindowedSketch
 
 KEYS = stream("skewed", 60_000)
 WORDS = [f"w{key}" for key in KEYS.tolist()]
+WEIGHTS = KEYS % 7
 TRUTH = Counter(WORDS)
 # This TopK has room for every key, so even its candidates do not depend on the partitions.
 LIKES = [
@@ -20,6 +22,17 @@ LIKES = [
     lambda: TopK(5, capacity=10**5),
 ]
 each_like = pytest.mark.parametrize("new", LIKES, ids=["plain", "narrow", "topk"])
+
+
+def named_class():
+    """Local, so that it travels to the workers by value."""
+
+    class Named(TopK):
+        def __init__(self, name):
+            super().__init__(99)
+            self.name = name
+
+    return Named
 
 
 @pytest.fixture(scope="module")
@@ -94,14 +107,48 @@ class TestDask:
         from countmin.dask import aggregate
 
         frame = dask.dataframe.from_pandas(pd.DataFrame({"a": [1], "b": [2]}), npartitions=1)
-        for collection, like, advice in [
-            (frame, CountMinSketch(), "one column"),
-            (dask.array.zeros((2, 2)), CountMinSketch(), "ravel"),
-            ([1], CountMinSketch(), "Dask bag"),
-            (frame["a"], WindowedSketch(), "like must be"),
+        ones = dask.array.ones(4)
+        for collection, options, advice in [
+            (dask.array.zeros((2, 2, 2)), {}, "3 dimensions"),
+            ([1], {}, "Dask bag"),
+            (frame["a"], {"like": WindowedSketch()}, "like must be"),
+            (frame["a"], {"counts": frame["b"]}, "must name a column"),
+            (frame["a"], {"counts": "b"}, "must name a column"),
+            (frame, {"counts": "c"}, "no columns named 'c'"),
+            (ones, {"counts": [1] * 4}, "must be one too"),
+            (ones, {"counts": ones[1:]}, "do not match"),
+            (ones[ones > 0], {"counts": ones[ones > 0]}, "compute_chunk_sizes"),
+            *((frame, {name: "b"}, f"keyword '{name}'") for name in ("weights", "at", "threads")),
         ]:
             with pytest.raises((TypeError, ValueError), match=advice):
-                aggregate(collection, like=like)
+                aggregate(collection, **{"like": CountMinSketch(), "scheduler": "sync", **options})
+
+    @each_like
+    def test_rows_and_weights(self, new):
+        import dask.array
+        import dask.dataframe
+        import pandas as pd
+
+        from countmin.dask import aggregate
+
+        table = pd.DataFrame({"word": WORDS, "bytes": WEIGHTS, "digit": KEYS % 10})
+        frame = dask.dataframe.from_pandas(table, npartitions=5)
+        rows = list(zip(WORDS, (KEYS % 10).tolist(), strict=True))
+        assert aggregate(frame, new(), counts="bytes") == filled(new(), rows, WEIGHTS)
+        pairs, weights = KEYS.reshape(-1, 2), WEIGHTS[:30_000]
+        array = dask.array.from_array(pairs, chunks=(7000, 1))
+        result = aggregate(array, new(), counts=dask.array.from_array(weights, chunks=11_000))
+        assert result == filled(new(), map(tuple, pairs.tolist()), weights)
+
+    def test_like_may_be_a_subclass_with_its_own_arguments(self):
+        import dask.bag
+
+        from countmin.dask import aggregate
+
+        like = named_class()("words")
+        result = aggregate(dask.bag.from_sequence(WORDS[:99], npartitions=9), like)
+        assert (type(result), result.name) == (type(like), "words")
+        assert result.to_bytes() == filled(like, WORDS[:99]).to_bytes()
 
 
 @pytest.fixture(scope="module")
@@ -162,8 +209,34 @@ class TestSpark:
     def test_a_column_that_holds_no_keys(self, spark):
         from countmin.spark import aggregate
 
-        with pytest.raises(TypeError, match="not date: cast it"):
-            aggregate(spark.sql("select current_date() as day"), "day", like=CountMinSketch())
+        frame = spark.sql("select array(1) as list, 'a' as word, struct(map(1, 2) as m) as s")
+        for column, counts, advice in [
+            ("list", None, "'list' is of type array.*explode"),
+            (["word", "s"], None, "'m' is of type map"),
+            ([], None, "at least one"),
+            ("word", "word", "column of numbers"),
+            ("word", [1], "column of numbers"),
+        ]:
+            with pytest.raises(TypeError, match=advice):
+                aggregate(frame, column, like=CountMinSketch(), counts=counts)
+
+    def test_rows_of_every_type_with_weights(self, spark):
+        from countmin.spark import aggregate
+
+        frame = spark.range(0, 6, 1, 2).selectExpr(
+            "nullif(id % 2, 0) as n",
+            "date '2024-02-29' as day",
+            "timestamp '2024-01-01 09:00:00+09:00' as instant",
+            "timestamp_ntz '2024-01-01 09:00:00' as reading",
+            "interval 90 seconds as duration",
+            "struct(1.25, 'a') as pair",
+            "cast(id as decimal(20, 2)) as bytes",
+        )
+        result = aggregate(frame, frame.columns[:-1], named_class()("rows"), counts="bytes")
+        instant, reading = datetime(2024, 1, 1, tzinfo=timezone.utc), datetime(2024, 1, 1, 9)
+        rest = date(2024, 2, 29), instant, reading, timedelta(seconds=90), (1.25, "a")
+        assert result.most_common() == [((1, *rest), 9), ((None, *rest), 6)]
+        assert aggregate(frame, "bytes", TopK(1), counts=frame.bytes).most_common() == [(5, 5)]
 
 
 def test_the_adapters_are_imported_only_when_named():

@@ -3,7 +3,7 @@
 import pytest
 from columns import assert_reads_as
 
-from countmin import CountMinSketch
+from countmin import CountMinSketch, WindowedSketch, ngrams
 
 duckdb = pytest.importorskip("duckdb")
 
@@ -23,3 +23,24 @@ def test_rows_of_every_type():
         from range(50) order by range
     """)
     assert_reads_as(relation, relation.fetchall())
+
+
+def test_a_group_by_is_counted_in_one_pass_and_refused_in_two():
+    relation = duckdb.sql("""
+        select range % 50_000 k, sum(range % 7) n, 1.7e9::double t from range(300_000) group by k
+    """)
+    keys, counts, _ = zip(*relation.fetchall(), strict=True)
+    assert CountMinSketch(relation.project("k, n"), counts="n") == CountMinSketch(
+        keys, counts=counts
+    )
+    sketch = WindowedSketch(clock=None)
+    for arguments, advice in [
+        ({"keys": relation["k"], "counts": relation["n"], "at": 0}, 'counts="n"'),
+        ({"keys": relation["k"], "at": relation["t"]}, 'at="n"'),
+        ({"keys": keys, "counts": relation["n"], "at": relation["t"]}, 'at="n"'),
+        ({"keys": relation.project("k, n"), "counts": "n", "at": relation["t"]}, 'at="n"'),
+        ({"keys": ngrams(relation["k"], 1), "counts": relation["n"], "at": 0}, 'counts="n"'),
+    ]:
+        with pytest.raises(TypeError, match=f"different orders.*{advice}"):
+            sketch.update(**arguments)
+    assert not sketch

@@ -174,12 +174,12 @@ def test_nanoseconds_come_back_without_pandas():
             data = bytes([tag]) + (1001).to_bytes(12, "little")
             key = pickle.loads(pickle.dumps(decode_key(3, data, bytes([7]))))
             assert TopK(1, [key]).most_common() == [(key, 1)] and "pandas" not in sys.modules
-            print(key)
+            print(type(key).__name__, getattr(key, "utc", key))
     """
     assert python("-c", program).stdout.splitlines() == [
-        "1970-01-01T00:00:00.000001001",
-        "1970-01-01T00:00:00.000001001+00:00",
-        "1001 nanoseconds",
+        "datetime64 1970-01-01T00:00:00.000001001",
+        "Instant 1970-01-01T00:00:00.000001001",
+        "timedelta64 1001 nanoseconds",
     ]
 
 

@@ -130,7 +130,7 @@ def test_memory_does_not_grow_with_the_input():
         ("abc", 0, "from 1"),
         ([1], 1025, "from 1 to 1024"),
         ([1], 10**5000, "from 1 to 1024"),
-        ("abc", 2.0, "integer, not float"),
+        ("abc", 2.5, "whole number, not 2.5"),
         ({1, 2}, 2, "in order, not a set"),
         (7, 2, "not int"),
     ],

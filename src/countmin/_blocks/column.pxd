@@ -27,7 +27,7 @@ cdef enum Layout:
     NULLS
     ENCODED  # Key, but for its hash
     # Tuples. item_size is a guess at one's size, or 0.
-    RECORDS  # of an item of each of `fields`, whose starts are added to this column's
+    ROWS  # of an item of each of `fields`, whose starts are added to this column's
     NGRAMS  # of field_count consecutive items of the one field
     # Python objects, which need the GIL
     OBJECTS  # pointers, among which missing values are skipped
@@ -46,7 +46,6 @@ cdef struct Column:
     Py_ssize_t start  # the next item
     Py_ssize_t length  # how many are left
     Bitmap present[2]  # the column's own, and that of a struct around it
-    bint distinct  # no object comes twice, so none is worth remembering
     const Column* dictionary  # if set, the items are positions in it
     const Column* fields
     size_t field_count
@@ -78,7 +77,7 @@ cdef inline bint holds_numbers(const Column* column) noexcept nogil:
 
 
 cdef inline bint holds_tuples(const Column* column) noexcept nogil:
-    return column.layout == RECORDS or column.layout == NGRAMS
+    return column.layout == ROWS or column.layout == NGRAMS
 
 
 cdef inline bint holds_objects(const Column* column) noexcept nogil:

@@ -11,8 +11,9 @@ from countmin._blocks.block cimport (
     HASHES, HASHES_AND_KEYS, KEYS_ONLY, Output, block_claim, finish_hashes, missing_flags, put_key,
 )
 from countmin._blocks.column cimport (
-    CODE_POINTS, DECIMALS, ENCODED, FLOATING, NULLS, NUMPY_STRINGS, UNSIGNED, address_at, as_double,
-    column_skip, has_bitmap, holds_numbers, holds_tuples, mark_missing, read_words,
+    CODE_POINTS, DECIMALS, ENCODED, FLOATING, NGRAMS, NULLS, NUMPY_STRINGS, SIGNED, UNSIGNED,
+    address_at, as_double, column_skip, has_bitmap, holds_numbers, holds_tuples, leading_present,
+    mark_missing, read_words,
 )
 from countmin._blocks.column_strings cimport find_strings
 from countmin._blocks.column_tuples cimport read_tuples
@@ -119,6 +120,30 @@ cdef inline void put_strings(Block* block, Form form, size_t lowest, Output outp
         put_key(block, i, &key, output, seed)
 
 
+cdef bint hash_integer_ngrams(const Column* column, Block* block, uint64_t seed) noexcept nogil:
+    """False, with nothing done, unless the tokens all fit int64 and the processor is suited."""
+    cdef Column tokens = column.fields[0]
+    cdef size_t i, extra = column.field_count - 1, n = min(block.size, BLOCK - extra)
+    cdef uint64_t bits = 0
+    tokens.start += column.start
+    if (
+        not block.table.kernels.hash_integer_ngrams
+        or (tokens.layout != SIGNED and tokens.layout != UNSIGNED)
+        or tokens.tick
+        or tokens.dictionary
+        or leading_present(&tokens, n + extra) < n + extra
+    ):
+        return False
+    cdef const uint64_t* words = read_words(tokens, NULL, n + extra, block.words)
+    for i in range(n + extra if tokens.layout == UNSIGNED else 0):
+        bits |= words[i]
+    if bits >> 63:
+        return False
+    block.table.kernels.hash_integer_ngrams(words, n, column.field_count, seed, block.hashes)
+    block.size = n
+    return True
+
+
 cdef bint read_positions(const Column* column, Block* block) noexcept nogil:
     cdef const uint64_t* words = read_words(column[0], NULL, block.size, block.words)
     cdef uint64_t limit = column.dictionary.length, faults = 0
@@ -186,6 +211,8 @@ cdef inline countmin_status read_column(const Column* column, size_t n, Block* b
     elif column.layout == ENCODED:
         for i in range(n):
             put_key(block, i, <const Key*>address_at(column, picks, i), output, seed)
+    elif output == HASHES and column.layout == NGRAMS and hash_integer_ngrams(column, block, seed):
+        return COUNTMIN_OK
     elif holds_tuples(column):
         status = read_tuples(column, block, output, read_items)
         if status:

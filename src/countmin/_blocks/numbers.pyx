@@ -10,6 +10,8 @@ from datetime import datetime, timedelta, timezone
 
 import numpy as np
 
+from countmin._support.arguments import shown
+
 cdef object EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 cdef object MICROSECOND = timedelta(microseconds=1)
 cdef object FLOATS = (float, np.floating)
@@ -79,8 +81,8 @@ cdef int64_t as_time(object moment) except? -1:
 
 
 cdef object time_range_error(object moment):
-    if isinstance(moment, int) and moment.bit_length() > 128:
-        moment = f"of {moment.bit_length()} bits"
+    if isinstance(moment, int):
+        moment = shown(moment)
     return ValueError(
         f"the time {moment} is not between the years 1717 and 2223; "
         "numbers are read as epoch seconds, not milliseconds"

@@ -5,6 +5,7 @@ from cpython.tuple cimport PyTuple_CheckExact
 from countmin._blocks.block cimport Block
 from countmin._calls.batch cimport Batch
 from countmin._engine.engine cimport Engine
+from countmin._inputs.cursor cimport starts_with_table
 
 cdef enum:
     SHORT_LIST = 48  # is done sooner key by key
@@ -23,5 +24,9 @@ cdef class OwnedBatch:
 cdef Block* new_block(Engine engine) except NULL
 
 
-cdef inline bint is_short_list(object keys) noexcept:
-    return (PyList_CheckExact(keys) or PyTuple_CheckExact(keys)) and len(keys) < SHORT_LIST
+cdef inline bint is_short_list(object keys) except -1:
+    return (
+        (PyList_CheckExact(keys) or PyTuple_CheckExact(keys))
+        and len(keys) < SHORT_LIST
+        and not starts_with_table(keys)
+    )

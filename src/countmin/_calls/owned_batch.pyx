@@ -3,9 +3,10 @@
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 
-from countmin cimport COUNTMIN_OK, countmin_status
+from countmin cimport COUNTMIN_OK, COUNTMIN_WRONG_TYPE, countmin_status
 from countmin._blocks.block cimport block_free, block_new, finish_hashes
 from countmin._blocks.column cimport SEQUENCE, column_skip, holds_objects
+from countmin._blocks.column_keys cimport key_error
 from countmin._blocks.column_numbers cimport number_error
 from countmin._blocks.list_keys cimport read_object_keys
 from countmin._calls.batch cimport work_on_block, work_through
@@ -69,6 +70,8 @@ cdef class OwnedBatch:
             if batch.bad_count or batch.bad_time:
                 raise number_error(
                     &batch.counts if batch.bad_count else &batch.times, batch.bad_count)
+            if status == COUNTMIN_WRONG_TYPE:
+                raise key_error(status)
             raise engine.refusal(status, batch.at)
         return 0
 
@@ -85,8 +88,7 @@ cdef countmin_status work_through_objects(Engine engine, Batch* batch, Block* bl
             try:
                 # Without a GIL, this is what keeps other threads from freeing a list's items.
                 with cython.critical_section(container):
-                    read_object_keys(&batch.keys, block, NULL if batch.keys.distinct else &memo,
-                                     gil_suffices(&engine.lock))
+                    read_object_keys(&batch.keys, block, &memo, gil_suffices(&engine.lock))
             except BaseException as error:
                 failure = error
             finish_hashes(block)

@@ -9,6 +9,7 @@ from countmin._calls.owned_batch cimport MOST_KEYS, OwnedBatch, is_short_list
 from countmin._calls.single cimport BOUND, Answer, act_on_object, estimate_object
 from countmin._engine.engine cimport catch_up
 from countmin._inputs.cursor cimport KEYS, Cursor, open_cursor
+from countmin._inputs.families cimport is_table
 from countmin._keys.memo cimport Memo, memo_free, memo_init
 from countmin.cmsketch_core cimport BLOCK
 
@@ -39,13 +40,15 @@ cdef class Query:
     cdef Py_ssize_t done
     cdef uint64_t bits  # that an estimate may have
 
-    cdef int take_items(self, object items) except -1:
+    cdef int take_items(self, object items, Cursor cursor) except -1:
         cdef Engine engine = self.engine
         cdef Memo memo
         cdef Answer answer = Answer(0, 0, self.noise)
         memo_init(&memo, engine.counts.keeps_keys)
         try:
             for key in items:
+                if not self.done and cursor is not None and cursor.length < 0 and is_table(key):
+                    return cursor.read_as_tables(key)
                 catch_up(engine)
                 if self.noise:
                     act_on_object(engine, key, BOUND, 0, 0, &memo, &answer)
@@ -105,8 +108,8 @@ cdef object query_many(Engine engine, object keys, Noise* noise, object dtype):
         query.lower_bounds = cnp.PyArray_EMPTY(1, &expected, number_type, False)
     try:
         if cursor is None or cursor.items is not None:
-            query.take_items(keys if cursor is None else cursor.items)
-        else:
+            query.take_items(keys if cursor is None else cursor.items, cursor)
+        if cursor is not None and cursor.items is None:  # also if the items were tables
             query.take_columns(cursor)
     except BaseException as error:
         locate(error, query.done, None)

@@ -17,7 +17,8 @@ from countmin._calls.threads cimport Team
 from countmin._engine.engine cimport catch_up, enter, room_in, total_of
 from countmin._engine.lock cimport WITH_GIL, lock_leave
 from countmin._inputs.cursor cimport COUNTS, KEYS, TIMES, Cursor, Role, open_cursor
-from countmin._inputs.families cimport MAPPING, SCALAR, family_of
+from countmin._inputs.families cimport MAPPING, SCALAR, family_of, is_table
+from countmin._inputs.tables cimport take_named_columns
 from countmin._keys.memo cimport Memo, memo_free, memo_init
 from countmin._keys.objects cimport read_word
 from countmin.cmsketch_core cimport BLOCK
@@ -65,11 +66,14 @@ cdef class Update:
             self.at = as_time(at)
         elif at is not None:
             self.times = self.companion(at, TIMES)
+            if self.counts is not None:
+                self.times.check_order(self.counts)
         return 0
 
     cdef Cursor companion(self, container, Role role):
         cdef Cursor cursor = open_cursor(container, role)
         cursor.check_length(self.keys.length)
+        cursor.check_order(self.keys)
         return cursor
 
     cdef int check_and_reserve(self, keys, counts) except -1:
@@ -181,6 +185,8 @@ cdef class Update:
                 if paired:
                     key, weight = key
                     count = as_count(weight)
+                elif not self.counted and self.keys.length < 0 and is_table(key):
+                    return self.keys.read_as_tables(key)
                 elif self.counts is not None:
                     count = self.counts.next_number(block)
                 if self.times is not None:
@@ -199,11 +205,12 @@ cdef class Update:
 
     cdef int count(self, bint paired, size_t threads) except -1:
         if self.keys.items is not None:
-            self.count_items(paired)
-        elif threads > 1 and self.times is None:  # times must be judged in order
-            self.count_columns_with_threads(threads)
-        else:
-            self.count_columns()
+            self.count_items(paired)  # unless they turn out to be tables
+        if self.keys.items is None:
+            if threads > 1 and self.times is None:  # times must be judged in order
+                self.count_columns_with_threads(threads)
+            else:
+                self.count_columns()
         if self.counts is not None:
             self.counts.check_spent()
         if self.times is not None:
@@ -274,6 +281,8 @@ cdef int update(Engine engine, object keys, object counts, object at, object thr
     call.engine = engine
     cdef bint started = False
     try:
+        if isinstance(counts, str) or isinstance(at, str):
+            keys, counts, at = take_named_columns(keys, counts, at)
         call.open(keys.items() if paired else keys, counts, at)
         if not paired:
             call.check_and_reserve(keys, counts)

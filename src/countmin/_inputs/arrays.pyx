@@ -7,6 +7,7 @@ from countmin._blocks.column cimport (
     BOOLEAN_BYTES, CODE_POINTS, FIXED, FLOATING, NUMPY_STRINGS, OBJECTS, SIGNED, UNSIGNED,
     ZERO_PADDED, Column, holds_objects,
 )
+from countmin._inputs.rows cimport tuples_chunk
 from countmin._keys.encoding cimport (
     AS_BOOL, AS_BYTES, AS_FLOAT, AS_INT, AS_STR, AWARE_TIME_TAG, NAIVE_TIME_TAG,
 )
@@ -62,12 +63,27 @@ cdef Chunk array_chunk(object array):
         if not column.tag:
             return None
         column.layout, column.tick = SIGNED, TICKS[np.datetime_data(dtype)[0]]
+    elif kind == b"V" and dtype.names:
+        return plain_records(array)
     elif kind == b"f" or kind == b"V":
         return None
     else:
         advice = "np.column_stack([array.real, array.imag])" if kind == b"c" else "array.tolist()"
         raise TypeError(f"an array of {dtype.name} cannot be read: convert it with {advice}")
     return chunk
+
+
+cdef Chunk plain_records(object array):
+    """None unless each field can be read in place."""
+    cdef Chunk field
+    cdef list fields = []
+    for name in array.dtype.names:
+        values = array[name]
+        field = None if values.ndim > 1 or values.dtype.names else array_chunk(values)
+        if field is None or holds_objects(&field.column):
+            return None
+        fields.append(field)
+    return tuples_chunk(fields, len(array))
 
 
 cdef int check_shape(object array) except -1:

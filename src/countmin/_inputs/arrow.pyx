@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
 from countmin._blocks.column cimport (
-    BOOLEAN_BITS, DECIMALS, FIXED, FLOATING, INTERVALS, NULLS, OFFSETS, RECORDS, SIGNED, UNSIGNED,
+    BOOLEAN_BITS, DECIMALS, FIXED, FLOATING, INTERVALS, NULLS, OFFSETS, ROWS, SIGNED, UNSIGNED,
     VIEWS, Bitmap, Column, column_skip, leading_present,
 )
 from countmin._inputs.chunks cimport Chunk
@@ -181,7 +181,7 @@ cdef Column read_type(const ArrowSchema* schema) except *:
     if code in FORMATS:
         column.layout, column.item_size, column.form = FORMATS[code]
     elif code == "+s" and schema.n_children:
-        column.layout = RECORDS
+        column.layout = ROWS
     elif code.startswith("w:"):
         column.layout, column.item_size, column.form = FIXED, int(code[2:]), AS_BYTES
     elif code[:4] in TIME_FORMATS:
@@ -238,7 +238,7 @@ cdef int attach(Column* column, const ArrowArray* array) except -1:
         raise malformed("its length or offset is negative")
     if column.layout == NULLS or not array.length:
         return 0
-    cdef bint has_data = column.layout != RECORDS
+    cdef bint has_data = column.layout != ROWS
     cdef bint has_text = column.layout == OFFSETS or column.layout == VIEWS
     if array.n_buffers < 1 + has_data + has_text or (
         has_data and column.layout != FIXED and not array.buffers[1]
@@ -296,7 +296,7 @@ cdef class Reader:
 cdef Reader reader_for(const ArrowSchema* schema, int nesting):
     cdef Reader reader = Reader.__new__(Reader)
     reader.empty = read_type(schema)
-    if reader.empty.layout == RECORDS:
+    if reader.empty.layout == ROWS:
         check_nesting(nesting + 1)
         reader.names = [name_of(schema.children[i]) for i in range(schema.n_children)]
         reader.fields = [
@@ -366,7 +366,7 @@ cdef class Source:
 
 cdef Chunk unwrapped(Chunk chunk):
     """One column alone is its values."""
-    while chunk.column.layout == RECORDS and chunk.column.field_count == 1:
+    while chunk.column.layout == ROWS and chunk.column.field_count == 1:
         chunk = field_of(chunk, 0)
     return chunk
 

@@ -13,5 +13,6 @@ cdef class Chunk:
 cdef class ChunkSource:
     cdef readonly Py_ssize_t length  # -1 if it is unknown, and the chunks may come only once
     cdef object open_chunks
+    cdef object origin  # the container that the chunks come from, if its order matters
 
 cdef Chunk sequence_chunk(object items)

@@ -2,7 +2,7 @@
 
 cimport cython
 
-from countmin._blocks.column cimport RECORDS, SEQUENCE, holds_objects, holds_tuples
+from countmin._blocks.column cimport ROWS, SEQUENCE, holds_objects, holds_tuples
 from countmin._keys.encoding cimport AS_STR
 
 cdef enum:
@@ -28,8 +28,8 @@ cdef class Chunk:
 cdef class ChunkSource:
     """Keys, counts or times that update() reads as the chunks that `open_chunks()` gives."""
 
-    def __init__(self, open_chunks, Py_ssize_t length):
-        self.open_chunks, self.length = open_chunks, length
+    def __init__(self, open_chunks, Py_ssize_t length, origin=None):
+        self.open_chunks, self.length, self.origin = open_chunks, length, origin
 
     def _chunks(self):
         return iter(self.open_chunks())
@@ -46,7 +46,6 @@ cdef Chunk sequence_chunk(object items):
 
 def set_chunks(items):
     """A set's objects lie scattered in memory. Taken as short lists, they can be prefetched."""
-    cdef Chunk chunk
     cdef Py_ssize_t i, n, left = len(items)
     unread = iter(items)
     while (n := min(left, <Py_ssize_t>SET_CHUNK)):
@@ -54,9 +53,7 @@ def set_chunks(items):
         for i in range(n):
             objects[i] = next(unread)
         left -= n
-        chunk = sequence_chunk(objects)
-        chunk.column.distinct = True
-        yield chunk
+        yield sequence_chunk(objects)
 
 
 def is_flat(Chunk chunk not None):
@@ -69,7 +66,7 @@ def as_text(Chunk chunk not None):
     """Make a TopK give the chunk's strings, or those of its rows, back as str."""
     cdef size_t place
     chunk.column.form = AS_STR
-    if chunk.column.layout == RECORDS:
+    if chunk.column.layout == ROWS:
         for place in range(chunk.column.field_count):
             (<Column*>chunk.column.fields)[place].form = AS_STR
     return chunk

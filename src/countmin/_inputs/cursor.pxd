@@ -16,7 +16,7 @@ cdef enum Role:
 @cython.final
 cdef class Cursor:
     cdef Role role
-    cdef Family family  # set only for Arrow data
+    cdef Family family  # of what the chunks come from, at least if that is Arrow data
     cdef Py_ssize_t length  # of a container in memory, or -1 for a stream
     cdef Chunk chunk
     cdef Column rest  # the chunk's unread part

@@ -178,9 +178,10 @@ cdef Chunk convert_numbers(Cursor cursor):
 
 
 cdef int open_array(Cursor cursor, object array) except -1:
-    cdef Chunk chunk = array_chunk(array)  # refuses other shapes and types
+    cdef bint is_plain = cnp.PyArray_CheckExact(array)
+    cdef Chunk chunk = array_chunk(array if is_plain else np.asarray(array))  # which may refuse it
     cursor.length = len(array)
-    if chunk is not None and cnp.PyArray_CheckExact(array):
+    if chunk is not None and is_plain:
         return begin(cursor, chunk)
     cursor.chunks = array_chunks(array)
     return 0
@@ -206,8 +207,9 @@ cdef int open_iterable(Cursor cursor, object container, Family family) except -1
         ) from None
     if family in (BINARY, ORDERED, UNORDERED, MAPPING):
         cursor.length = len(container)
-    if family == ORDERED and cursor.role == KEYS and is_table(next(iter(container), None)):
-        cursor.read_as_tables(next(cursor.items))
+    if family == ORDERED and cursor.role == KEYS and type(container) is not range:
+        if is_table(next(iter(container), None)):
+            cursor.read_as_tables(next(cursor.items))
     return 0
 
 
@@ -232,6 +234,7 @@ cdef Cursor open_cursor(object container, Role role):
         open_array(cursor, np.asanyarray(container))
     elif family == CHUNK_SOURCE:
         cursor.chunks, cursor.length = container._chunks(), (<ChunkSource>container).length
+        cursor.family = family_of((<ChunkSource>container).origin)
     elif family == PANDAS:
         values = pandas_values(container)
         if cnp.PyArray_Check(values):

@@ -1,7 +1,6 @@
 cimport cython
 
 from countmin._inputs.chunks cimport Chunk
-from countmin._keys.encoding cimport Key
 from countmin._keys.writer cimport Writer
 from countmin._support.buffer cimport Buffer
 
@@ -17,7 +16,6 @@ cdef class EncodedKeys:
     cdef Py_ssize_t length
     cdef int nesting
 
-    cdef int append_key(self, const Key* key) except -1
     cdef Py_ssize_t append_objects(self, object objects) except -1
     cdef int append_chunk(self, Chunk chunk) except -1
     cdef Chunk finish(self)

@@ -7,7 +7,7 @@ from countmin cimport countmin_status
 from countmin._blocks.block cimport Block, block_free, block_new
 from countmin._blocks.column cimport ENCODED, SEQUENCE, Column, column_skip
 from countmin._blocks.column_keys cimport key_error, read_items
-from countmin._keys.encoding cimport key_bytes, key_extent, key_of_none
+from countmin._keys.encoding cimport Key, key_bytes, key_extent, key_of_none
 from countmin._keys.objects cimport read_plain_key, write_object
 from countmin._keys.writer cimport (
     Written, append, key_of_written, make_room, writer_free, writer_init,
@@ -35,37 +35,24 @@ cdef class EncodedKeys:
         buffer_free(&self.keys)
         writer_free(&self.writer)
 
-    cdef inline int append_key(self, const Key* key) except -1:
-        cdef Key* copy = <Key*>make_room(&self.keys, sizeof(Key))
-        copy[0] = key[0]
-        copy.data = <const uint8_t*>self.writer.bytes.size
-        if key_extent(key):
-            append(&self.writer.bytes, key.data, key_extent(key))
-        self.keys.size += sizeof(Key)
-        self.length += 1
-        return 0
-
     cdef Py_ssize_t append_objects(self, object objects) except -1:
         """Take a chunk's worth from a private list or an iterator, and say how many that was."""
         cdef Py_ssize_t before = self.length
         cdef size_t most = self.writer.bytes.size + MOST_BYTES
+        cdef Key* key = room_for(self, ENCODED_KEYS)
         cdef Written written
-        cdef Key key
-        cdef Key* place
-        make_room(&self.keys, ENCODED_KEYS * sizeof(Key))
         for item in objects:
-            if likely(read_plain_key(item, &key)):
-                self.append_key(&key)
+            if likely(read_plain_key(item, key)):
+                copy_bytes_of(self, key)
             else:
                 write_object(&self.writer, item, 1, &written)
-                place = <Key*>(self.keys.data + self.keys.size)
                 if written.is_missing:
-                    key_of_none(place)
+                    key_of_none(key)
                 else:
-                    key_of_written(place, &self.writer, &written)
-                place.data = <const uint8_t*>written.start
-                self.keys.size += sizeof(Key)
-                self.length += 1
+                    key_of_written(key, &self.writer, &written)
+                key.data = <const uint8_t*>written.start
+            key += 1
+            self.length += 1
             if self.length - before == ENCODED_KEYS or self.writer.bytes.size > most:
                 break
         return self.length - before
@@ -74,6 +61,7 @@ cdef class EncodedKeys:
         cdef Column column = chunk.column
         cdef Block* block = block_new(NULL, True)
         cdef countmin_status status
+        cdef Key* keys
         cdef size_t i
         if not block:
             raise MemoryError()
@@ -84,8 +72,11 @@ cdef class EncodedKeys:
                 status = read_items(&column, min(column.length, <Py_ssize_t>BLOCK), block)
                 if status:
                     raise key_error(status)
+                keys = room_for(self, block.size)
                 for i in range(block.size):
-                    self.append_key(&block.keys[i])
+                    keys[i] = block.keys[i]
+                    copy_bytes_of(self, &keys[i])
+                self.length += block.size
                 column_skip(&column, block.size)
         finally:
             block_free(block)
@@ -102,6 +93,19 @@ cdef class EncodedKeys:
         chunk.column.layout, chunk.column.length = ENCODED, self.length
         chunk.column.data, chunk.column.stride = <const char*>keys, sizeof(Key)
         return chunk
+
+
+cdef inline Key* room_for(EncodedKeys encoded, size_t n) except NULL:
+    encoded.keys.size = encoded.length * sizeof(Key)
+    return <Key*>make_room(&encoded.keys, n * sizeof(Key))
+
+
+cdef inline int copy_bytes_of(EncodedKeys encoded, Key* key) except -1:
+    cdef size_t start = encoded.writer.bytes.size
+    if key_extent(key):
+        append(&encoded.writer.bytes, key.data, key_extent(key))
+    key.data = <const uint8_t*>start
+    return 0
 
 
 cdef object next_objects(Chunk chunk):

@@ -54,7 +54,7 @@ cdef Chunk character_substrings(str text, Py_ssize_t n):
     chunk.owner = encoded, described
     chunk.column.layout, chunk.column.form, chunk.column.length = SPANS, AS_STR, length
     chunk.column.data, chunk.column.stride = <const char*>spans, sizeof(countmin_span)
-    chunk.column.floor = <const char*>data
+    chunk.column.floor, chunk.column.item_size = <const char*>data, n
     return chunk
 
 

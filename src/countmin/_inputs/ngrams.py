@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import mmap
-import operator
 import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -17,6 +16,7 @@ from countmin._inputs.ngram_chunks import (
     token_count,
     token_tuples,
 )
+from countmin._support.arguments import whole_number
 
 Token = TypeVar("Token")
 NGram = TypeVar("NGram", covariant=True)
@@ -30,7 +30,8 @@ class NGrams(ChunkSource, Generic[NGram]):
         self._is_text = isinstance(tokens, str | memoryview)
         count = len(tokens) if self._is_text else token_count(tokens)
         read = substring_chunks if self._is_text else token_chunks
-        super().__init__(partial(read, tokens, n), max(0, count - n + 1) if count >= 0 else -1)
+        length = max(0, count - n + 1) if count >= 0 else -1
+        super().__init__(partial(read, tokens, n), length, tokens)
 
     def __iter__(self) -> Iterator[NGram]:
         tokens, n = self._tokens, self._n
@@ -51,23 +52,19 @@ def ngrams(tokens: Iterable[Token], n: SupportsIndex) -> NGrams[tuple[Token, ...
 @overload
 def ngrams(tokens: object, n: SupportsIndex) -> NGrams[tuple[Any, ...]]: ...
 def ngrams(tokens: Any, n: SupportsIndex) -> NGrams[Any]:
-    """Exactly the keys that `n` consecutive items of `tokens` make, for update and estimate_many.
+    """The keys that `n` consecutive items of `tokens` make, for update and estimate_many.
 
     Of a list, an iterable, an array or a column they are tuples: `ngrams(tokens, 2)` counts as
     `zip(tokens, tokens[1:])` does. Of text or bytes they are its substrings of length `n`.
     No object is made for an n-gram, and memory does not grow with their number.
     """
-    if isinstance(n, bool) or not hasattr(type(n), "__index__"):
-        raise TypeError(f"n must be an integer, not {type(n).__name__}")
     if isinstance(tokens, str):
         tokens = str.__str__(tokens)  # as a plain str, whatever a subclass overrides
     elif isinstance(tokens, bytes | bytearray | memoryview | mmap.mmap):
         view = memoryview(tokens)
         tokens = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(bytes(view))
     most = sys.maxsize if isinstance(tokens, str | memoryview) else MAX_TOKENS
-    if not 1 <= operator.index(n) <= most:
-        raise ValueError(f"n must be from 1 to {most}")
-    return NGrams(tokens, operator.index(n))
+    return NGrams(tokens, whole_number("n", n, 1, most))
 
 
 ngrams.__module__ = "countmin"

@@ -2,7 +2,7 @@
 
 from cpython.bytearray cimport PyByteArray_AS_STRING
 
-from countmin._blocks.column cimport CODE_POINTS, RECORDS, Column, holds_objects
+from countmin._blocks.column cimport CODE_POINTS, ROWS, Column, holds_objects
 from countmin._inputs.encoded cimport EncodedKeys, next_objects
 from countmin._keys.objects cimport check_nesting
 
@@ -16,11 +16,11 @@ cdef Chunk tuples_chunk(list fields, Py_ssize_t length):
     described = bytearray(len(fields) * sizeof(Column))
     cdef Column* columns = <Column*>PyByteArray_AS_STRING(described)
     chunk.owner, chunk.fields = (described, fields), fields
-    column.layout, column.length, column.fields = RECORDS, length, columns
+    column.layout, column.length, column.fields = ROWS, length, columns
     for field in fields:
         columns[column.field_count] = field.column
         column.field_count += 1
-        if field.column.layout == CODE_POINTS or field.column.layout == RECORDS:
+        if field.column.layout == CODE_POINTS or field.column.layout == ROWS:
             column.item_size += field.column.item_size
         chunk.nesting = max(chunk.nesting, field.nesting)
     chunk.nesting += 1

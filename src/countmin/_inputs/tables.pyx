@@ -100,9 +100,10 @@ cdef tuple take_named_columns(object keys, object counts, object at):
     elif has_named_fields(keys) or is_table(keys) or family > PANDAS:
         parts = table_parts(keys, named)
     else:
+        wanted = "counts must be numbers" if isinstance(counts, str) else "at must be times"
         raise TypeError(
-            f"{'counts' if isinstance(counts, str) else 'at'}={reprlib.repr(named[0])} names a "
-            f"column, but the keys are a {type(keys).__name__}, not a table"
+            f"{wanted}, not the str {reprlib.repr(named[0])}: only a table has columns to name, "
+            f"and the keys are a {type(keys).__name__}, not a table"
         )
     indexes = range(1 + len(named))
     if ARRAY <= family <= ARROW_IN_MEMORY:  # so that its counts are checked before any is added
@@ -111,6 +112,7 @@ cdef tuple take_named_columns(object keys, object counts, object at):
     else:
         queues = [deque() for _ in indexes]
         sources = [ChunkSource(partial(streamed_chunks, parts, queues, i), -1) for i in indexes]
+        (<ChunkSource>sources[0]).origin = keys
     return (
         sources[0],
         sources[1] if isinstance(counts, str) else counts,

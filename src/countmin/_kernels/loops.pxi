@@ -14,6 +14,7 @@ from countmin.cmsketch_core cimport (
 )
 
 include "hashing.pxi"
+include "integer_ngrams.pxi"
 include "plain_cells.pxi"
 include "packed_words.pxi"
 include "packed_cells.pxi"

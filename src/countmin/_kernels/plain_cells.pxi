@@ -296,6 +296,7 @@ cdef void narrow(cell_t* cells, size_t n, void* out, size_t out_bytes) noexcept 
 cdef void describe_plain(Kernels* entry, cell_t most) noexcept:
     entry.cell_bytes, entry.most[0], entry.full = sizeof(cell_t), most, UINT64_MAX
     entry.hash_integers, entry.finish_hashes = hash_integers, finish_hashes
+    entry.hash_integer_ngrams = &hash_integer_ngrams if WIDE_VECTORS else NULL
     # Through void*, because each takes its own type of cell where the struct says void.
     (<void**>&entry.add_one)[0] = <void*>add_one[cell_t]
     (<void**>&entry.estimate_one)[0] = <void*>estimate_one[cell_t]

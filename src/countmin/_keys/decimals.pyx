@@ -7,7 +7,7 @@ from libc.stdlib cimport strtoll
 from libc.string cimport memcpy
 
 from countmin._keys.encoding cimport (
-    AS_DECIMAL, DECIMAL_TAG, FLOAT_KEY, INTEGER_KEY, MAX_DECIMAL_DIGITS, TUPLE_KEY, Kind,
+    AS_DECIMAL, DECIMAL_TAG, FLOAT_KEY, INTEGER_KEY, MAX_DECIMAL_DIGITS, TUPLE_KEY, KeyKind,
     fewest_bytes, key_of_bytes, key_of_float, key_of_huge_float,
 )
 from countmin._keys.writer cimport append_key
@@ -68,7 +68,7 @@ cdef void key_of_decimal(Key* key, Natural number, bint negative, int scale) noe
     """The key of number / 10**scale, whose bytes take the place of the number's."""
     cdef int fives = 0
     cdef size_t bits = 0, header = 0
-    cdef Kind kind = INTEGER_KEY
+    cdef KeyKind kind = INTEGER_KEY
     cdef uint8_t* data = <uint8_t*>number.limbs
     while scale < 0:
         multiply_and_add(&number, 10, 0)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from countmin._keys.encoding import Form, Kind, Limit, Tag
+from countmin._keys.encoding import Form, KeyKind, Limit, Tag
 from countmin._keys.objects import encoded_bytes
 from countmin._keys.time_values import decode_time
 
@@ -40,23 +40,23 @@ def decode_key(kind: int, data: bytes, forms: bytes) -> Any:
 
 def _decode(kind: int, data: bytes, forms: Iterator[int], nesting: int) -> Any:
     form = next(forms, None)
-    if kind == Kind.BYTES_KEY and form == Form.AS_STR:
+    if kind == KeyKind.BYTES_KEY and form == Form.AS_STR:
         try:
             return data.decode("utf-8", "surrogatepass")
         except UnicodeDecodeError:  # text from a file or a C caller need not be UTF-8
             return data
-    if kind == Kind.BYTES_KEY and form == Form.AS_BYTES:
+    if kind == KeyKind.BYTES_KEY and form == Form.AS_BYTES:
         return data
-    if kind == Kind.INTEGER_KEY and form in NUMBER_TYPES:
+    if kind == KeyKind.INTEGER_KEY and form in NUMBER_TYPES:
         number = _integer(data)
         if NUMBER_TYPES[form](number) == number:
             return NUMBER_TYPES[form](number)
-    if kind == Kind.FLOAT_KEY and form == Form.AS_FLOAT:
+    if kind == KeyKind.FLOAT_KEY and form == Form.AS_FLOAT:
         if len(data) == 8:
             return _double(data)
         numerator, exponent = _wide_float(data)
         return np.ldexp(np.longdouble(numerator), -exponent)
-    if kind == Kind.TUPLE_KEY and form == Form.AS_TUPLE and nesting < Limit.MAX_NESTING:
+    if kind == KeyKind.TUPLE_KEY and form == Form.AS_TUPLE and nesting < Limit.MAX_NESTING:
         items, end = [], 0
         while end < len(data):
             item_kind, size = ITEM_HEADER.unpack_from(data, end)
@@ -66,7 +66,7 @@ def _decode(kind: int, data: bytes, forms: Iterator[int], nesting: int) -> Any:
             return tuple(items)
     if form == Form.AS_DECIMAL and len(data) <= Limit.MAX_DECIMAL_DIGITS:
         return _decimal(kind, data)
-    if kind == Kind.TUPLE_KEY and form == Form.AS_TAGGED and data:
+    if kind == KeyKind.TUPLE_KEY and form == Form.AS_TAGGED and data:
         if data == bytes([Tag.NONE_TAG]) and nesting:
             return None
         key = _tagged(data[0], data[1:])
@@ -100,15 +100,15 @@ def _wide_float(data: bytes) -> tuple[int, int]:
 
 
 def _decimal(kind: int, data: bytes) -> decimal.Decimal:
-    if kind == Kind.INTEGER_KEY:
+    if kind == KeyKind.INTEGER_KEY:
         whole = decimal.Decimal(_integer(data))
         return whole if whole.adjusted() < Limit.MAX_DECIMAL_DIGITS else whole.normalize(EXACT)
-    if kind == Kind.FLOAT_KEY and len(data) == 8:
+    if kind == KeyKind.FLOAT_KEY and len(data) == 8:
         return decimal.Decimal.from_float(_double(data))
-    if kind == Kind.FLOAT_KEY:
+    if kind == KeyKind.FLOAT_KEY:
         numerator, scale = _wide_float(data)
         return decimal.Decimal(numerator * 5**scale).scaleb(-scale, EXACT)
-    if kind == Kind.TUPLE_KEY:
+    if kind == KeyKind.TUPLE_KEY:
         scale = int.from_bytes(data[1:5], "little")
         key = decimal.Decimal(_integer(data[5:])).scaleb(-scale, EXACT)
         if data[0] == Tag.DECIMAL_TAG and encoded_bytes(key) == data:

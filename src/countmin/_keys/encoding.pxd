@@ -10,7 +10,7 @@ from countmin.cmsketch_core cimport (
 )
 
 # Keys are equal when their kinds and bytes are.
-cpdef enum Kind:
+cpdef enum KeyKind:
     BYTES_KEY
     INTEGER_KEY
     FLOAT_KEY
@@ -81,7 +81,7 @@ cdef inline const uint8_t* key_bytes(const Key* key) noexcept nogil:
 # These fill in all of a key but its hash.
 
 cdef inline void key_of_bytes(Key* key, const uint8_t* data, size_t size, bint preceded,
-                              Kind kind, Form form) noexcept nogil:
+                              KeyKind kind, Form form) noexcept nogil:
     key.tail = murmur_tail(data, size, preceded)
     key.data = data
     key.size = size
@@ -165,10 +165,14 @@ cdef inline void write_item(uint8_t* out, const Key* key) noexcept nogil:
 
 # Hashing
 
+cdef inline uint64_t kind_seed(uint64_t seed, uint64_t kind) noexcept nogil:
+    """The kind goes into high bits, as the hash mixes a key's length into the low ones."""
+    return seed | kind << 29
+
+
 cdef inline Pair key_state(const Key* key, uint64_t seed) noexcept nogil:
     """The key's hash, but for murmur_finish."""
-    # The kind goes into high bits, as the hash mixes a key's length into the low ones.
-    cdef Pair state = murmur_body(key.data, key.size, seed | <uint64_t>key.kind << 29)
+    cdef Pair state = murmur_body(key.data, key.size, kind_seed(seed, key.kind))
     return murmur_absorb(state, key.tail, key.size)
 
 

@@ -208,6 +208,12 @@ cdef int append_rare(Writer* writer, object item, int nesting, Written* written)
     cdef Key key
     if read_numpy_number(item, &key) or read_plain_key(item, &key):
         return append_key(&writer.bytes, &key, written)
+    if is_plain_time(item):
+        return append_time(writer, item, written)
+    if is_plain_identifier(item):
+        return append_identifier(writer, item, written)
+    if type(item) is decimal_type:
+        return append_decimal(&writer.bytes, item, written)
     if isinstance(item, bytes):
         written.kind, written.form = BYTES_KEY, AS_BYTES
         return append(&writer.bytes, PyBytes_AS_STRING(item), PyBytes_GET_SIZE(item))
@@ -216,9 +222,10 @@ cdef int append_rare(Writer* writer, object item, int nesting, Written* written)
     if item is None:
         written.is_missing = True
         return 0
-    if not (is_plain_time(item) or is_plain_identifier(item) or type(item) is decimal_type):
-        writer.conversions += 1
-    if append_identifier(writer, item, written) or append_time(writer, item, written):
+    writer.conversions += 1
+    if is_a(item, enum_type):
+        return append_unwrapped(writer, item, nesting, written)
+    if append_time(writer, item, written) or append_identifier(writer, item, written):
         return 0
     if is_a(item, decimal_type):
         return append_decimal(&writer.bytes, item, written)
@@ -227,6 +234,10 @@ cdef int append_rare(Writer* writer, object item, int nesting, Written* written)
         return append_buffer(&writer.bytes, item)
     if is_a(item, numpy_longdouble) and item == item and item != float(item):
         return append_long_double(writer, item, written)
+    return append_unwrapped(writer, item, nesting, written)
+
+
+cdef int append_unwrapped(Writer* writer, object item, int nesting, Written* written) except -1:
     if writer.wrappers == MOST_WRAPPERS:
         raise ValueError(f"the value of a key of type {type(item).__name__} leads back to itself")
     writer.wrappers += 1

@@ -2,6 +2,7 @@
 
 import datetime
 import sys
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,41 +19,11 @@ ORIGINS: dict[int, Any] = {
 UNITS = "ns", "us", "ms", "s"
 
 
-class ExactTime(datetime.datetime):
-    """A time in UTC that a datetime cannot hold: it has nanoseconds, or lies outside its years.
+@dataclass(frozen=True)
+class Instant:
+    """An aware time that a datetime cannot hold: it has nanoseconds, or lies outside its years."""
 
-    `asm8` is the exact time, as on a pandas Timestamp. The other fields are as near as they can be.
-    """
-
-    asm8: np.datetime64
-
-    def __new__(cls, exact: np.datetime64) -> "ExactTime":
-        near: Any = exact.item() if exact.dtype != "M8[ns]" else exact.astype("M8[us]").item()
-        if not isinstance(near, datetime.datetime):
-            near = datetime.datetime.max if near > 0 else datetime.datetime.min
-        fields: Any = *near.timetuple()[:6], near.microsecond, datetime.timezone.utc
-        self = super().__new__(cls, *fields)
-        self.asm8 = exact
-        return self
-
-    def __eq__(self, other: object) -> bool:
-        is_aware = getattr(other, "tzinfo", None) is not None
-        return is_aware and bool(self.asm8 == getattr(other, "asm8", None))
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __hash__(self) -> int:
-        return hash(self.asm8)
-
-    def __repr__(self) -> str:
-        return f"ExactTime({self.asm8!r})"
-
-    def __str__(self) -> str:
-        return f"{self.asm8}+00:00"
-
-    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
-        return type(self), (self.asm8,)
+    utc: np.datetime64
 
 
 def decode_time(tag: int, number: int) -> Any:
@@ -77,7 +48,7 @@ def _beyond_the_standard_library(tag: int, number: int) -> Any:
     exact: Any = np.int64(number).astype(f"{'m' if tag == Tag.DURATION_TAG else 'M'}8[{unit}]")
     pandas = sys.modules.get("pandas")
     if pandas is None or unit != "ns":
-        return ExactTime(exact) if tag == Tag.AWARE_TIME_TAG else exact
+        return Instant(exact) if tag == Tag.AWARE_TIME_TAG else exact
     if tag == Tag.DURATION_TAG:
         return pandas.Timedelta(exact)
     return pandas.Timestamp(exact, tz=ORIGINS[tag].tzinfo)

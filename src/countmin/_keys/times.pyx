@@ -13,6 +13,8 @@ import datetime
 
 import numpy as np
 
+from countmin._keys.time_values import Instant
+
 
 cdef extern from "datetime.h":
     ctypedef struct PyDateTime_DateTime:
@@ -26,7 +28,7 @@ date_type, datetime_type, timedelta_type = datetime.date, datetime.datetime, dat
 TICKS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1, "D": day_nanoseconds()}
 
 cdef object UTC = datetime.timezone.utc, utc_offset = datetime.datetime.utcoffset
-cdef object numpy_datetime = np.datetime64, numpy_timedelta = np.timedelta64
+cdef object numpy_datetime = np.datetime64, numpy_timedelta = np.timedelta64, instant_type = Instant
 
 
 cdef inline int64_t days_since_1970(object date) noexcept:
@@ -140,6 +142,8 @@ cdef int append_time(Writer* writer, object item, Written* written) except -1:
     cdef bint is_plain = is_plain_time(item)
     if not is_plain and is_numpy_time(item):
         tail = numpy_time_tail(item, False)
+    elif type(item) is instant_type:
+        tail = numpy_time_tail(numpy_datetime(item.utc), True)
     elif not (is_plain or is_a(item, date_type) or is_a(item, timedelta_type)):
         return False
     elif not is_plain and is_numpy_time(exact := getattr(item, "asm8", None)):

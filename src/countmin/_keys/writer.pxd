@@ -3,7 +3,7 @@
 from cpython.object cimport PyObject_TypeCheck, PyTypeObject
 from libc.stdint cimport uint8_t, uint32_t
 
-from countmin._keys.encoding cimport Form, Key, Kind, key_of_bytes, write_key
+from countmin._keys.encoding cimport Form, Key, KeyKind, key_of_bytes, write_key
 from countmin._support.buffer cimport (
     Buffer, buffer_fits, buffer_free, buffer_grow, buffer_init, copy_bytes,
 )
@@ -26,7 +26,7 @@ cdef struct Written:
     size_t start
     size_t size
     uint32_t item_forms
-    Kind kind
+    KeyKind kind
     Form form
     bint is_missing
 
@@ -65,7 +65,7 @@ cdef inline int append(Buffer* buffer, const void* data, size_t size) except -1:
 cdef inline int append_key(Buffer* out, const Key* key, Written* written) except -1:
     cdef uint8_t* room = make_room(out, key.size + 16)
     out.size += key.size
-    written.kind, written.form = <Kind>key.kind, <Form>key.form
+    written.kind, written.form = <KeyKind>key.kind, <Form>key.form
     write_key(room, key)
     return 0
 

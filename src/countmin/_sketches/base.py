@@ -13,6 +13,7 @@ from countmin._engine import whole
 from countmin._engine.engine import Engine
 from countmin._engine.parameters import Parameters, SketchClass
 from countmin._engine.window import new_engine
+from countmin._sketches.key_types import KeyT
 from countmin._sketches.methods import CompiledSketch
 from countmin._sketches.sizing import k_and_capacity, sized
 from countmin._storage import reader, shared_file, writer
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-class Sketch(CompiledSketch):
+class Sketch(CompiledSketch[KeyT]):
     __slots__ = ()
     _class: ClassVar[SketchClass]
 
@@ -262,7 +263,7 @@ class Sketch(CompiledSketch):
         )
 
 
-class WithDecay(Sketch):
+class WithDecay(Sketch[KeyT]):
     __slots__ = ()
 
     def decay(self, factor: float) -> None:

@@ -5,31 +5,40 @@ from __future__ import annotations
 import math
 import sys
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
 from countmin._engine.listing import Listing, listing_of
 from countmin._keys.decoding import decode_key
 from countmin._sketches.base import Sketch
+from countmin._sketches.key_types import KeyT
 from countmin._support.arguments import proportion, whole_number
 
+if TYPE_CHECKING:
 
-class HotKey(NamedTuple):
-    """A key with hard bounds on its count: `lower <= true count <= estimate`."""
+    class HotKey(NamedTuple, Generic[KeyT]):
+        key: KeyT
+        estimate: int
+        lower: int
+        certain: bool
 
-    key: Any
-    estimate: int
-    lower: int
-    certain: bool
+else:  # Python 3.10 has no generic NamedTuple, but any tuple type takes a subscript
+
+    class HotKey(NamedTuple):
+        """A key with hard bounds on its count: `lower <= true count <= estimate`."""
+
+        key: Any
+        estimate: int
+        lower: int
+        certain: bool
+
+    HotKey.__module__ = "countmin"
+    HotKey.key.__doc__ = "The key, exactly, as the standard type that it had on admission."
+    HotKey.estimate.__doc__ = "Its count: maybe too high, never too low."
+    HotKey.lower.__doc__ = "Its count: maybe too low, never too high."
+    HotKey.certain.__doc__ = "Whether it is proved to be in the true top n."
 
 
-HotKey.__module__ = "countmin"
-HotKey.key.__doc__ = "The key, exactly, as the built-in type that it had on admission."
-HotKey.estimate.__doc__ = "Its count: maybe too high, never too low."
-HotKey.lower.__doc__ = "Its count: maybe too low, never too high."
-HotKey.certain.__doc__ = "Whether it is proved to be in the true top n. If not, it may be or not."
-
-
-class WithHotKeys(Sketch):
+class WithHotKeys(Sketch[KeyT]):
     __slots__ = ()
 
     def _listing(self, limit: int) -> Listing:
@@ -37,7 +46,7 @@ class WithHotKeys(Sketch):
             raise TypeError("this window keeps no keys: make it with top=k to list the hottest")
         return listing_of(self._engine, limit)
 
-    def ranking(self, n: int | None = None) -> list[HotKey]:
+    def ranking(self, n: int | None = None) -> list[HotKey[KeyT]]:
         """The n hottest candidates (k by default), each with hard bounds on its count.
 
         A key that is not `certain` may have taken the place of a hotter one.
@@ -47,7 +56,7 @@ class WithHotKeys(Sketch):
         listing = self._listing(limit)
         return _hot_keys(list(islice(listing, limit)), n, listing.cutoff)
 
-    def most_common(self, n: int | None = None) -> list[tuple[Any, int]]:
+    def most_common(self, n: int | None = None) -> list[tuple[KeyT, int]]:
         """The n hottest keys (k by default) and their estimates, as Counter gives them.
 
         A key is listed only if at least half of its estimate was really seen. So a count is never
@@ -56,7 +65,7 @@ class WithHotKeys(Sketch):
         """
         return [(hot.key, hot.estimate) for hot in self.ranking(n) if 2 * hot.lower >= hot.estimate]
 
-    def heavy_hitters(self, share: float) -> list[HotKey]:
+    def heavy_hitters(self, share: float) -> list[HotKey[KeyT]]:
         """Every key whose true count may reach `share` of the total.
 
         It may list a key that falls short, but never misses one: it raises ValueError instead.
@@ -91,7 +100,7 @@ class WithHotKeys(Sketch):
 
 def _hot_keys(
     candidates: list[tuple[int, int, int, bytes, bytes]], n: int, cutoff: int
-) -> list[HotKey]:
+) -> list[HotKey[KeyT]]:
     best_rival = max(cutoff, candidates[n][0] if n < len(candidates) else 0)
     return [
         HotKey(decode_key(kind, data, forms), estimate, lower, lower >= best_rival)

@@ -16,6 +16,7 @@ from countmin._engine.ring cimport Ring, is_surely_present
 from countmin._sketches.owner cimport engine_of
 
 import math
+from types import GenericAlias
 
 from countmin._engine.whole import merge
 from countmin._support.arguments import probability
@@ -57,6 +58,10 @@ cdef inline object as_keys(object keys):
 cdef class CompiledSketch(EngineOwner):
     def __cinit__(self):
         self.measurements, self.notes = {}, {}
+
+    @classmethod
+    def __class_getitem__(cls, key_type):
+        return GenericAlias(cls, key_type)
 
     def add(self, key, count=1):
         """Count `key`, `count` times. A count that cannot be taken raises, and changes nothing."""

@@ -9,6 +9,7 @@ import numpy as np
 from countmin._engine import whole
 from countmin._engine.parameters import Parameters, SketchClass
 from countmin._sketches.base import Sketch, WithDecay
+from countmin._sketches.key_types import Keys, KeyT
 from countmin._sketches.owner import with_own_methods
 from countmin._sketches.sizing import (
     DEFAULT_DEPTH,
@@ -26,14 +27,14 @@ if TYPE_CHECKING:
 
 
 @with_own_methods
-class CountMinSketch(WithDecay):
+class CountMinSketch(WithDecay[KeyT]):
     """Counts keys in fixed memory, and never undercounts.
 
     The default size tells hot keys from cold ones. To count rare keys too, pass `packed=True` and
     a `memory` of about 8 bytes for each distinct key.
 
     Args:
-        keys: Anything that update() takes, to count at once.
+        keys, counts: Anything that update() takes, to count at once.
         epsilon: The most that an estimate is too high by, as a share of the total (0.001).
         delta: The chance that one key's estimate is higher still (0.001).
         width: Cells in a row, in place of `epsilon`.
@@ -54,8 +55,9 @@ class CountMinSketch(WithDecay):
 
     def __init__(
         self,
-        keys: Any = None,
+        keys: Keys[KeyT] | None = None,
         *,
+        counts: Any = None,
         epsilon: float | None = None,
         delta: float | None = None,
         width: int | None = None,
@@ -77,9 +79,9 @@ class CountMinSketch(WithDecay):
             self._class, DEFAULT_WIDTH, default_depth, checked_seed(seed), cell_type, conservative
         )
         self._open(sized(defaults, epsilon, delta, width, depth, memory), shared)
-        self.update(keys)
+        self.update(keys, counts)
 
-    def inner_product(self, other: CountMinSketch) -> int:
+    def inner_product(self, other: CountMinSketch[Any]) -> int:
         """The sum, over all keys, of the two counts' product: maybe too high, never too low."""
         if not isinstance(other, Sketch):
             raise TypeError(f"expected a sketch, not {type(other).__name__}")

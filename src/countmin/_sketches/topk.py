@@ -8,6 +8,7 @@ from typing import Any
 from countmin._engine.parameters import Parameters, SketchClass
 from countmin._sketches.base import WithDecay
 from countmin._sketches.hot_keys import WithHotKeys
+from countmin._sketches.key_types import Keys, KeyT
 from countmin._sketches.owner import with_own_methods
 from countmin._sketches.sizing import checked_seed, k_and_capacity, shape_for_top, sized
 from countmin._storage.format import Path
@@ -16,14 +17,14 @@ from countmin.cmsketch_core import PACKED_CELL
 
 
 @with_own_methods
-class TopK(WithHotKeys, WithDecay):
+class TopK(WithHotKeys[KeyT], WithDecay[KeyT]):
     """A sketch that also names its `k` hottest keys, with hard bounds on their counts.
 
     A key can be missed only if its count is at most `cutoff`.
 
     Args:
         k: How many keys most_common() and ranking() give by default.
-        keys: Anything that update() takes, to count at once.
+        keys, counts: Anything that update() takes, to count at once.
         capacity: The most candidate keys to keep: 8 * k by default, and at least 256.
         epsilon, delta, width, depth, memory, seed, shared: As for CountMinSketch. The table's
             default size suits `k`, and `memory` does not cover the candidates.
@@ -37,8 +38,9 @@ class TopK(WithHotKeys, WithDecay):
     def __init__(
         self,
         k: int,
-        keys: Any = None,
+        keys: Keys[KeyT] | None = None,
         *,
+        counts: Any = None,
         capacity: int | None = None,
         epsilon: float | None = None,
         delta: float | None = None,
@@ -60,7 +62,7 @@ class TopK(WithHotKeys, WithDecay):
             self._class, *shape_for_top(k), checked_seed(seed), *cells, k, capacity
         )
         self._open(sized(defaults, epsilon, delta, width, depth, memory), shared)
-        self.update(keys)
+        self.update(keys, counts)
 
     @property
     def k(self) -> int:

@@ -16,6 +16,7 @@ from countmin._engine.parameters import (
 )
 from countmin._engine.ring import Ring
 from countmin._sketches.hot_keys import WithHotKeys
+from countmin._sketches.key_types import KeyT
 from countmin._sketches.methods import CompiledWindow
 from countmin._sketches.owner import with_own_methods
 from countmin._sketches.plain import CountMinSketch
@@ -36,7 +37,7 @@ DAY = 86_400 * SECOND
 
 
 @with_own_methods
-class WindowedSketch(CompiledWindow, WithHotKeys):
+class WindowedSketch(CompiledWindow[KeyT], WithHotKeys[KeyT]):
     """Counts of the last `window` seconds, which expire one bucket at a time.
 
     An estimate is never too low. It may be too high as a CountMinSketch's is, and by up to one

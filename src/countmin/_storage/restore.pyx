@@ -12,7 +12,7 @@ from countmin._engine.counts cimport Part, sum_parts
 from countmin._engine.engine cimport Engine
 from countmin._engine.key_set cimport Candidate, set_find, set_insert
 from countmin._engine.ring cimport Ring, move_to
-from countmin._keys.encoding cimport Form, Kind, hash_key, key_of_bytes
+from countmin._keys.encoding cimport Form, KeyKind, hash_key, key_of_bytes
 from countmin.cmsketch_core cimport (
     INTERRUPTED, OVERLAPPING, SATURATED, Summary, Table, table_cells, table_estimate,
 )
@@ -73,7 +73,7 @@ def restore_candidates(Engine engine not None, size_t index, uint64_t cutoff, ca
     part.top.state.cutoff = cutoff
     for entry.estimate, entry.lower, kind, data, forms in candidates:
         spelled = data + forms[1:]
-        key_of_bytes(&entry.key, spelled, len(data), False, <Kind>kind, <Form><uint8_t>forms[0])
+        key_of_bytes(&entry.key, spelled, len(data), False, <KeyKind>kind, <Form><uint8_t>forms[0])
         hash_key(&entry.key, engine.counts.hashing.murmur_seed)
         entry.key.item_forms = <uint32_t>(len(spelled) - len(data))
         if part.top.state.size == part.top.capacity or set_find(&part.top, &entry.key):
