@@ -100,7 +100,9 @@ cdef tuple take_named_columns(object keys, object counts, object at):
     elif has_named_fields(keys) or is_table(keys) or family > PANDAS:
         parts = table_parts(keys, named)
     else:
-        wanted = "counts must be numbers" if isinstance(counts, str) else "at must be times"
+        wanted = "at must be epoch seconds or aware times"
+        if isinstance(counts, str):
+            wanted = "counts must be numbers"
         raise TypeError(
             f"{wanted}, not the str {reprlib.repr(named[0])}: only a table has columns to name, "
             f"and the keys are a {type(keys).__name__}, not a table"
