@@ -239,8 +239,9 @@ def without(libraries, *arguments):
 
 def test_a_log_needs_no_table_library_and_one_line_says_what_to_install():
     write("log", LOG)
+    write("t", b'a\n"b"\n')
     assert without(["pyarrow", "msgspec"], "log").stdout == TOP
-    for done in (without(["rich"], "log"), without(["pyarrow"], "log", "--column", "/a")):
+    for done in (without(["rich"], "log"), without(["pyarrow"], "t", "--column", "a")):
         assert (done.returncode, done.stderr.count("\n")) == (1, 1)
         assert 'pip install "countmin[cli]"' in done.stderr
 

@@ -1,6 +1,6 @@
 """The `countmin` command."""
 
-import gc
+import os
 import sys
 from importlib.util import find_spec
 
@@ -12,8 +12,9 @@ def main() -> None:
         sys.exit(f"countmin: {NEEDS_EXTRA}")
     from countmin._cli.commands import run
 
-    gc.freeze()  # spares the exit a pass over everything imported
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    # All output is flushed and all files are closed. Taking Python apart is a tenth of a short run.
+    os._exit(status)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ BOUNDS_IN_JSON = "--json gives each key's bounds"
 
 
 def say(message: str) -> None:
-    print(f"countmin: {harmless(message)}", file=sys.stderr)
+    print(f"countmin: {harmless(message)}", file=sys.stderr, flush=True)
 
 
 def write_lines(lines: Iterable[str]) -> None:

@@ -8,6 +8,7 @@ class Sorted(NamedTuple):
     lines: int
     regular_size: int
     regular_lines: NDArray[np.uint32]
+    is_quoted: bool
     odd_text: bytes
     odd_rows: NDArray[np.uint32]
     inside: int

@@ -20,6 +20,7 @@ import numpy as np
 Sorted = namedtuple("Sorted", [
     "size", "lines",  # how much of the text was used
     "regular_size", "regular_lines",  # the regular rows' bytes, and the line of each
+    "is_quoted",  # whether they have any quote mark
     "odd_text", "odd_rows",  # the others' bytes, and the line of each and its end in those bytes
     "inside", "first_inside",  # lines that look like rows, but lie inside a quoted value
 ])
@@ -74,6 +75,7 @@ cdef class RowFinder:
         cdef uint8_t* out = &text[0]
         cdef Text start = out
         cdef size_t number = 0, regular = 0, odd = 0, odd_size = 0, inside = 0, first_inside = 0
+        cdef bint is_quoted = False
         cdef Verdict verdict
         cdef Line line
         cdef Row row
@@ -99,6 +101,7 @@ cdef class RowFinder:
                     out += row.last.following - line.start
                     regular_lines[regular] = number
                     regular += 1
+                    is_quoted |= self.quote < line.end
                 else:
                     memcpy(&odd_text[0] + odd_size, line.start, row.last.end - line.start)
                     odd_size += row.last.end - line.start
@@ -108,7 +111,8 @@ cdef class RowFinder:
                 number += row.lines
         return Sorted(
             start - &text[0], number, out - &text[0], regular_lines.base[:regular].copy(),
-            odd_text.base[:odd_size].tobytes(), odd_rows.base[:odd].copy(), inside, first_inside)
+            is_quoted, odd_text.base[:odd_size].tobytes(), odd_rows.base[:odd].copy(), inside,
+            first_inside)
 
     cdef inline bint is_header(self, Line line) noexcept nogil:
         return line.end - line.start == self.header_size and not memcmp(

@@ -1,14 +1,15 @@
-"""Reads the rows of a CSV or TSV file: the regular ones with pyarrow, and the rest with csv."""
+"""Reads the rows of a CSV or TSV file: the regular ones with pyarrow, and the rest with csv.
+
+Where a block has no quote marks there is nothing to parse, and its rows are split as a log's are.
+"""
 
 import re
 from collections.abc import Iterator
 
-import pyarrow as pa
-import pyarrow.csv
-
 from countmin._cli.readers.blocks import Blocks
 from countmin._cli.readers.csv_header import FIELDS_DIRECTIVE, Header, places, readings
 from countmin._cli.readers.csv_rows import RowFinder, Sorted
+from countmin._cli.readers.lines import UnquotedRows
 from countmin._cli.readers.request import Request, Sink
 from countmin._cli.readers.rows import Cells, Gap, Listed, Rows
 
@@ -39,31 +40,33 @@ class Table:
                 raise ValueError(f"the header has more than one column {name!r}")
             self.places.append(place)
         self.width = max(header.width, max(self.places) + 1)
-        self.names = [str(place) for place in range(self.width)]
-        wanted = sorted({self.names[place] for place in self.places})
-        self.conversion = pyarrow.csv.ConvertOptions(
-            include_columns=wanted, column_types=dict.fromkeys(wanted, pa.large_binary())
-        )
 
     def read(self, text: memoryview, rows: Sorted) -> Iterator[Rows]:
-        if rows.regular_size:
-            yield self._read_regular(text[: rows.regular_size], rows)
-        parts = len(self.places) - self.weighted
+        parts, regular = len(self.places) - self.weighted, text[: rows.regular_size]
+        if regular and (rows.is_quoted or self.header.spaced):
+            yield self._read_quoted(regular, rows)
+        elif regular:
+            fields = [place + 1 for place in self.places]
+            weight = fields.pop() if self.weighted else None
+            delimiter = self.header.delimiter.encode()
+            yield UnquotedRows(regular, fields, weight, delimiter, rows.regular_lines)
         yield Listed(self._read_odd(rows), rows.lines, parts, self.weighted)
 
-    def _read_regular(self, text: memoryview, rows: Sorted) -> Rows:
-        table = pyarrow.csv.read_csv(
+    def _read_quoted(self, text: memoryview, rows: Sorted) -> Rows:
+        import pyarrow as pa  # which takes as long as half a million rows
+        from pyarrow import csv
+
+        names = [str(place) for place in range(self.width)]
+        types = {names[place]: pa.large_binary() for place in self.places}
+        table = csv.read_csv(
             pa.BufferReader(pa.py_buffer(text)),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=len(text) + 1, column_names=self.names
-            ),
-            pyarrow.csv.ParseOptions(delimiter=self.header.delimiter, newlines_in_values=True),
-            self.conversion,
+            csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
+            csv.ParseOptions(delimiter=self.header.delimiter, newlines_in_values=True),
+            csv.ConvertOptions(include_columns=list(types), column_types=types),
         )
-        columns = [table[self.names[place]] for place in self.places]
         arrays = [
             column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks)
-            for column in columns
+            for column in (table[names[place]] for place in self.places)
         ]
         return Cells(arrays, self.weighted, rows.regular_lines, self.header.spaced)
 

@@ -28,12 +28,13 @@ cdef class Records(Rows):
     cdef const int64_t[:, ::1] bounds
     cdef Py_ssize_t position
     cdef list places
+    cdef bint has_escapes
 
     def __init__(self, text, paths, bint weighted, const int64_t[:, ::1] bounds=None):
         Rows.__init__(self, len(paths.places) - weighted, weighted)
         self.text = self.view = memoryview(text)
         self.paths, self.places, self.floor = paths, paths.places, <const char*>&self.text[0]
-        self.bounds = bounds
+        self.bounds, self.has_escapes = bounds, True
 
     cdef int fill(self) except -1:
         cdef Text text = &self.text[0]
@@ -60,6 +61,7 @@ cdef class Records(Rows):
         cdef Line line
         line.following = text
         with nogil:
+            self.has_escapes = find_far(text, limit, c"\\") < limit
             while line.following < limit:
                 if next_line(&line, limit):
                     if count == bounds.shape[0]:
@@ -119,7 +121,9 @@ cdef class Records(Rows):
         PyBuffer_Release(&view)
         if start == end or start[0] == c"n":
             return False
-        if first <= start < limit and start[0] not in b"{[" and find_far(start, end, c"\\") == end:
+        if first <= start < limit and start[0] not in b"{[" and not (
+            self.has_escapes and find_far(start, end, c"\\") < end
+        ):
             set_span(span, start + (start[0] == c'"'), end - (start[0] == c'"'))
         else:
             self.hold(self.paths.text_of(raw), span)

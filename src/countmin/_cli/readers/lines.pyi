@@ -1,6 +1,8 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
 from countmin._cli.readers.rows import Rows
@@ -14,6 +16,17 @@ class Lines(Rows):
         weight: int | None = None,
         delimiter: bytes | None = None,
         quoted: bool = False,
+    ) -> None: ...
+
+@disjoint_base
+class UnquotedRows(Lines):
+    def __init__(
+        self,
+        text: bytes | memoryview,
+        fields: Sequence[int],
+        weight: int | None,
+        delimiter: bytes,
+        line_numbers: NDArray[np.uint32],
     ) -> None: ...
 
 @disjoint_base

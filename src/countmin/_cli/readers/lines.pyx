@@ -2,14 +2,14 @@
 
 cimport numpy as cnp
 from cpython.unicode cimport PyUnicode_DecodeUTF8
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
 from countmin cimport countmin_span
 from countmin._cli.readers.rows cimport (
     BLANK, NO_KEY, NO_WEIGHT, Rows, keep, next_row, note_gap, set_span,
 )
 from countmin._cli.readers.scanning cimport (
-    Line, Text, find_either, is_blank, mark_count, marks, next_line,
+    Line, Text, find_either, first_mark, is_blank, mark_count, marks, next_line,
 )
 from countmin.cmsketch_core cimport load_word
 
@@ -53,8 +53,30 @@ cdef inline Text find_between_blanks(Text text, Text end, size_t ahead,
     return NULL
 
 
-cdef inline Text find_in_turn(Text text, Text end, size_t ahead, bint at_start, Splitting how,
-                              countmin_span* span) noexcept nogil:
+cdef inline Text find_between_delimiters(Text text, Text end, size_t ahead, bint at_start,
+                                         uint8_t delimiter, countmin_span* span) noexcept nogil:
+    cdef uint64_t marked
+    ahead -= at_start  # now the delimiters to pass
+    while ahead and end - text >= 8:
+        marked = marks(load_word(text), delimiter)
+        if mark_count(marked) >= ahead:
+            for _ in range(ahead - 1):
+                marked &= marked - 1
+            text, ahead = text + first_mark(marked) + 1, 0
+        else:
+            text, ahead = text + 8, ahead - mark_count(marked)
+    while ahead and text < end:
+        ahead -= text[0] == delimiter
+        text += 1
+    if ahead:
+        return NULL
+    end = find_either(text, end, delimiter, delimiter)
+    set_span(span, text, end)
+    return end
+
+
+cdef inline Text find_quoted(Text text, Text end, size_t ahead, bint at_start, Splitting how,
+                             countmin_span* span) noexcept nogil:
     cdef uint8_t one = c" " if how.delimiter < 0 else how.delimiter
     cdef uint8_t other = c"\t" if how.delimiter < 0 else how.delimiter
     cdef Text start
@@ -70,7 +92,7 @@ cdef inline Text find_in_turn(Text text, Text end, size_t ahead, bint at_start, 
             text += 1
         start, at_start = text, False
         ahead -= 1
-        if how.quoted and text < end and (text[0] == c'"' or text[0] == c"["):
+        if text < end and (text[0] == c'"' or text[0] == c"["):
             text = find_closing_mark(text, end)
             if text == end:
                 return NULL  # where this field ends, and so which the others are, is not known
@@ -165,8 +187,10 @@ cdef inline size_t find_fields(Line line, const Wanted* wanted, size_t count, Sp
     set_span(&span, line.start, line.end)
     for i in range(count):
         ahead = wanted[i].field - field
-        if ahead and (how.quoted or how.delimiter >= 0):
-            text = find_in_turn(text, line.end, ahead, not field, how, &span)
+        if ahead and how.quoted:
+            text = find_quoted(text, line.end, ahead, not field, how, &span)
+        elif ahead and how.delimiter >= 0:
+            text = find_between_delimiters(text, line.end, ahead, not field, how.delimiter, &span)
         elif ahead:
             text = find_between_blanks(text, line.end, ahead, &span)
         if not text:
@@ -174,6 +198,38 @@ cdef inline size_t find_fields(Line line, const Wanted* wanted, size_t count, Sp
         row[wanted[i].place] = span
         field += ahead
     return count
+
+
+cdef class UnquotedRows(Lines):
+    """A table's regular rows, given each one's line, when they have no quote mark among them."""
+
+    cdef const uint32_t[::1] line_numbers
+    cdef Py_ssize_t done
+
+    def __init__(self, text, fields, weight, delimiter, line_numbers):
+        Lines.__init__(self, text, fields, weight, delimiter)
+        self.line_numbers = line_numbers
+
+    cdef int fill(self) except -1:
+        cdef Splitting how = Splitting(<uint8_t>self.how.delimiter, False)
+        cdef Line line
+        cdef size_t part
+        cdef bint has_key
+        line.following = self.position
+        with nogil:
+            while self.done < self.line_numbers.shape[0] and self.size < self.room:
+                next_line(&line, self.limit)
+                has_key = self.values == find_fields(
+                    line, self.wanted, self.values, how, next_row(self))
+                for part in range(self.parts):
+                    has_key = has_key and next_row(self)[part].size > 0
+                if has_key:
+                    keep(self, self.line_numbers[self.done])
+                else:
+                    note_gap(self, NO_KEY, self.line_numbers[self.done])
+                self.done += 1
+        self.position = line.following
+        return 0
 
 
 cdef class Matches(Lines):

@@ -29,13 +29,17 @@ cdef inline size_t mark_count(uint64_t marked) noexcept nogil:
     return marked * 0x0101010101010101ULL >> 56
 
 
+cdef inline size_t first_mark(uint64_t marked) noexcept nogil:
+    return bit_length(marked & (0 - marked)) >> 3
+
+
 cdef inline Text find_either(Text text, Text end, uint8_t one, uint8_t other) noexcept nogil:
     """The first of the two bytes, or `end`."""
     cdef uint64_t marked
     while end - text >= 8:
         marked = marks(load_word(text), one) | marks(load_word(text), other)
         if marked:
-            return text + (bit_length(marked & (0 - marked)) >> 3)
+            return text + first_mark(marked)
         text += 8
     while text < end and text[0] != one and text[0] != other:
         text += 1
