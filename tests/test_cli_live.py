@@ -115,6 +115,16 @@ def test_show_watches_a_file_that_is_saved_again():
         assert (process.returncode, messages) == (1, b"countmin: s: No such file or directory\n")
 
 
+def test_show_watches_a_running_service():
+    hot = countmin.WindowedSketch(top=2, shared="hot")
+    with started("show", "hot", "--live", "--json", *OFTEN) as process:
+        for total in (1, 2):
+            hot.add(("a", 404))
+            assert listing_with(process, total)["keys"][0]["key"] == ["a", 404]
+        process.send_signal(signal.SIGTERM)
+        assert (process.communicate()[1], process.returncode) == (b"", 0)
+
+
 def test_a_slow_pipe_shows_progress_and_then_a_table_that_marks_doubt():
     sizing = ["-n", "2", "--capacity", "2", "--width", "1"]
     with Terminal() as terminal, started("top", *sizing, **terminal.streams) as process:

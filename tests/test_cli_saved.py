@@ -3,11 +3,15 @@
 import json
 import re
 import time
+from datetime import datetime, timedelta, timezone
+from decimal import Decimal
+from ipaddress import ip_address, ip_network
+from uuid import UUID
 
 import numpy as np
 import pytest
 from helpers import Clock, filled
-from running import LOG, needs, refusal, run, said, write
+from running import LOG, needs, posix_only, refusal, run, said, write
 
 import countmin
 from countmin import CountMinSketch, TopK, WindowedSketch
@@ -60,7 +64,78 @@ def test_show_reads_every_class():
     assert as_json("show", "empty")["total"] == 0
 
 
+def test_packed_counters_give_less_error_in_the_same_memory():
+    write("log", "\n".join(map(str, range(20_000))).encode())
+    run("top", "log", "--memory", "0.03 MiB", "--save", "plain")
+    run("top", "log", "--memory", "0.03 MiB", "--save", "packed", "--packed")
+    plain, packed = as_json("show", "plain"), as_json("show", "packed")
+    assert (plain["packed"], packed["packed"]) == (False, True)
+    assert 31_000 < 8 * packed["width"] * packed["depth"] < 31_458
+    absent = np.arange(1000)
+    noise = {name: countmin.load(name).estimate_many(absent).mean() for name in ("plain", "packed")}
+    assert noise["packed"] < noise["plain"] / 3
+    assert "packed" in refusal("merge", "-o", "out", "plain", "packed")
+    assert "window" in refusal("top", "log", "--packed", "--window", "5s", status=2)
+    assert "such as 65536 or 4M" in refusal("top", "log", "--memory", "lots", status=2)
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        lambda k, **sizes: CountMinSketch(**sizes),
+        lambda k, **sizes: TopK(k, packed=True, **sizes),
+        lambda k, **sizes: WindowedSketch(top=k, **sizes),
+    ],
+    ids=["plain", "topk", "window"],
+)
+def test_sketches_of_different_sizes_merge_at_the_smaller(new):
+    filled(new(100, width=900, depth=2), {"x": 5, "y": 1}).save("a")
+    filled(new(3, width=2000, depth=4), {"x": 2}).save("b")
+    notes = run("merge", "-o", "out", "a", "b")[1]
+    merged = countmin.load("out")
+    assert (merged.width, merged.depth, merged["x"], merged.total()) == (900, 2, 7, 8)
+    assert "resized to the smallest width (900), depth (2)" in notes
+    assert isinstance(merged, CountMinSketch) or (
+        "k (3)" in notes and merged.ranking()[0].key == "x"
+    )
+
+
+@posix_only
+def test_merge_reads_a_pipe():
+    TopK(1, ["a"]).save("a")
+    run("merge", "-o", "out", "a", "/dev/stdin", stdin=TopK(1, ["a"]).to_bytes())
+    assert countmin.load("out")["a"] == 2
+
+
+def test_keys_that_are_mostly_noise_are_left_out_and_the_option_named_brings_them_back():
+    keys = [*map(str, range(400_000)), *["warm"] * 8, *["hot"] * 500]
+    write("log", "\n".join(keys).encode())
+    output, notes = run("top", "log", "-n", "2", "--save", "s")
+    assert [line.split()[1] for line in output.splitlines()] == ["hot"]
+    assert (as_json("show", "s", "-n", "2")["left_out"], "1 key left out" in notes) == (1, True)
+    remedy = re.search("count with (.*)", notes)[1].split()
+    assert run("top", "log", "-n", "2", *remedy)[0].endswith("\twarm\n")
+
+
 # Windows
+
+
+def test_a_shared_file_is_read_as_it_is_now_and_never_overwritten():
+    hot = WindowedSketch(top=3, shared="hot")
+    hot.update(["a", "a", "b"])
+    assert listed("hot") == "2\ta\n1\tb\n"
+    hot.add("a")
+    assert run("query", "hot", "a") == ("3\ta\n", "")
+    assert run("merge", "-o", "copy", "hot", "hot") == ("", "")
+    assert countmin.load("copy")["a"] == 6
+    assert "shared" in refusal("merge", "-o", "hot", "copy", "copy")
+    assert "shared" in refusal("top", write("log", LOG), "--save", "hot")
+    hot.close()
+
+    idle = WindowedSketch(top=3, shared="idle", clock=Clock(time.time() - 600))
+    idle.add("a")
+    assert run("query", "idle", "a") == ("0\ta\n", "")
+    idle.close()
 
 
 def save_window(name, ago, keys, clocked=True):
@@ -124,6 +199,22 @@ def test_query_finds_keys_that_no_list_gives_the_type_of():
     CountMinSketch(counts).save("s")
     output = run("query", "s", "404", "500", "0.1", "a\t1", r"a\nb", r"C:\new", "x\ty", "405")[0]
     assert [int(line.split()[0]) for line in output.splitlines()] == [*counts.values(), 0]
+
+
+def test_dates_and_the_other_types_of_key_are_listed_and_found():
+    noon = datetime(2026, 1, 10, 12)
+    keys = [noon.date(), noon, noon.replace(microsecond=5, tzinfo=timezone.utc), UUID(int=7)]
+    keys += [timedelta(days=-2, seconds=1.5), Decimal("0.1"), ip_address("::1"), 1e-7]
+    keys += [ip_address("192.0.2.1"), ip_network("192.0.2.0/24"), (noon.date(), None, "a")]
+    counts = {key: count for count, key in enumerate(keys, 1)}
+    TopK(50, counts).save("listed")
+    CountMinSketch(counts).save("plain")
+    lines = listed("listed")
+    assert lines.startswith("11\t2026-01-10\tNone\ta\n10\t192.0.2.0/24\n")
+    assert as_json("show", "listed")["keys"][0]["key"] == ["2026-01-10", None, "a"]
+    texts = [line.partition("\t")[2] for line in lines.splitlines()]
+    for name in ("listed", "plain"):
+        assert run("query", name, "--", *texts) == (lines, "")
 
 
 def test_a_text_that_is_two_keys_gets_both_answers():

@@ -8,6 +8,7 @@ from typing import NoReturn
 from countmin import __version__
 from countmin._cli.errors import UsageError
 from countmin._cli.readers.request import Request
+from countmin._support.arguments import byte_size
 
 FORMATS = ("csv", "tsv", "jsonl", "json", "parquet")
 SIZING = ("epsilon", "delta", "width", "depth", "memory", "capacity", "seed")
@@ -34,10 +35,10 @@ def numbers(text: str) -> list[int]:
 
 
 def size(text: str) -> int:
-    parts = re.fullmatch(r"(\d+)\s*(?:([kmg])i?)?b?", text.lower())
-    if not parts:
-        raise argparse.ArgumentTypeError(f"expected bytes, such as 65536 or 4M, not {text!r}")
-    return int(parts[1]) << 10 * " kmg".index(parts[2] or " ")
+    try:
+        return byte_size("it", text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(error) from None
 
 
 def duration(text: str) -> float:
@@ -134,6 +135,7 @@ def _add_top_options(top: argparse.ArgumentParser) -> None:
 
     add = top.add_argument_group("sizing (the defaults suit -n)").add_argument
     add("--memory", type=size, metavar="SIZE", help="the table's bytes, such as 4M")
+    add("--packed", action="store_true", help="less error in the same memory, a little slower")
     add("--capacity", type=int, help="how many keys to track")
     add("--epsilon", type=float, help="the table's error, as a share of the total")
     add("--delta", type=float, help="the chance of a larger error")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from countmin import TopK
 from countmin._cli import output, provenance
 from countmin._cli.errors import InputError
-from countmin._cli.sketch_files import SketchFile, open_sketch
+from countmin._cli.sketch_files import SketchFile, bounds_of, open_sketch
 from countmin._cli.text import key_json, key_text
 
 
@@ -75,8 +75,8 @@ def _changes(old: SketchFile, new: SketchFile) -> list[Change]:
     keys = list(dict.fromkeys(found.values()))
     old_total, new_total = (file.counts.total() or 1 for file in (old, new))
     changes = []
-    for key, (old_lower, before), (new_lower, after) in zip(
-        keys, map(old.counts.bounds, keys), map(new.counts.bounds, keys), strict=True
+    for key, old_lower, before, new_lower, after in zip(
+        keys, *bounds_of(old.counts, keys), *bounds_of(new.counts, keys), strict=True
     ):
         change = Fraction(after, new_total) - Fraction(before, old_total)
         rose = new_lower * old_total > before * new_total

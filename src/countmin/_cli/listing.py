@@ -51,7 +51,8 @@ def _remedy(sketch: TopK | WindowedSketch, counts: TopK) -> str:
     """Keys are turned away at the cutoff, which more room lowers only as far as the noise."""
     if counts.cutoff > 4 * (counts.error_bound() + 1):
         return f"--capacity {8 * counts.capacity}"
-    return f"--memory {size_text(1 << (16 * sketch.nbytes).bit_length())}"
+    can_pack = isinstance(sketch, TopK) and not sketch.packed
+    return f"--memory {size_text(1 << (8 * sketch.nbytes).bit_length())}{' --packed' * can_pack}"
 
 
 def unsure_ranks(hot_keys: Sequence[HotKey]) -> list[bool]:

@@ -13,7 +13,7 @@ from countmin._cli import output
 from countmin._cli.errors import blaming
 from countmin._cli.listing import NOT_UTF8
 from countmin._cli.readers.files import lines_as_they_come
-from countmin._cli.sketch_files import SketchFile, open_sketch
+from countmin._cli.sketch_files import SketchFile, bounds_of, open_sketch
 from countmin._cli.text import is_utf8, key_json, key_text, unescaped
 from countmin._cli.typed_keys import typed_readings
 
@@ -79,7 +79,7 @@ class Asker:
     def answers(self, texts: list[bytes]) -> list[Answer]:
         readings = [self.listed.get(text) or self._readings(text) for text in texts]
         keys = [key for some in readings for key in some]
-        lowers, uppers = zip(*map(self.counts.bounds, keys), strict=True) if keys else ((), ())
+        lowers, uppers = bounds_of(self.counts, keys)
         found = map(Answer, keys, uppers, lowers)
         answers = []
         for text, some in zip(texts, readings, strict=True):

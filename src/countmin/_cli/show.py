@@ -52,9 +52,9 @@ def _parameters(file: SketchFile) -> dict[str, Any]:
     sketch = file.sketch
     names = ["width", "depth", "seed", "epsilon", "delta", "nbytes"]
     if isinstance(sketch, CountMinSketch):
-        names += ["dtype", "conservative", "saturated"]
+        names += ["dtype", "packed", "conservative", "saturated"]
     elif isinstance(sketch, TopK):
-        names += ["k", "capacity", "cutoff"]
+        names += ["packed", "k", "capacity", "cutoff"]
     else:
         names += ["window", "buckets", "top", "now", "span", "dropped"]
     parameters = {"class": type(sketch).__name__, **{name: getattr(sketch, name) for name in names}}

@@ -1,13 +1,15 @@
 """Opens a sketch's file as it stands, for the commands that read one."""
 
 import time
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import countmin
 from countmin import CountMinSketch, TopK, WindowedSketch
 from countmin._cli import output, provenance
 from countmin._cli.errors import blaming
 from countmin._cli.text import duration_text, time_text
+from countmin._storage.reader import stored_parameters
+from countmin._storage.shared_file import is_shared_file
 
 AnySketch: TypeAlias = CountMinSketch | TopK | WindowedSketch
 # A window's time that is earlier than this is taken for that of a clock such as time.monotonic.
@@ -26,8 +28,7 @@ class SketchFile(NamedTuple):
 
     @property
     def age(self) -> float | None:
-        is_date = self.saved_at is not None and self.saved_at >= EARLIEST_DATE
-        return max(time.time() - self.saved_at, 0) if self.saved_at and is_date else None
+        return max(time.time() - self.saved_at, 0) if _is_date(self.saved_at) else None
 
     def report_age(self) -> None:
         if self.saved_at is not None:
@@ -40,8 +41,19 @@ class SketchFile(NamedTuple):
 def open_sketch(path: str) -> SketchFile:
     """A saved window is shown as it was saved, and a shared one as it is now."""
     with blaming(path):
-        is_shared = False
-        sketch = countmin.load(path) if is_shared else countmin.load(path, clock=None)
-    if not isinstance(sketch, WindowedSketch):
-        return SketchFile(path, sketch, sketch, None)
-    return SketchFile(path, sketch, sketch.snapshot(), None if is_shared else sketch.now)
+        sketch = countmin.load(path, clock=None)
+        if not isinstance(sketch, WindowedSketch):
+            return SketchFile(path, sketch, sketch, None)
+        saved_at = sketch.now
+        if is_shared_file(path) and stored_parameters(path).has_clock and _is_date(saved_at):
+            sketch, saved_at = WindowedSketch.load(path), None
+        return SketchFile(path, sketch, sketch.snapshot(), saved_at)
+
+
+def bounds_of(counts: CountMinSketch | TopK, keys: list[Any]) -> tuple[list[int], list[int]]:
+    lowers, uppers = counts.bounds_many(keys, dtype="uint64")
+    return lowers.tolist(), uppers.tolist()
+
+
+def _is_date(seconds: float | None) -> TypeGuard[float]:
+    return seconds is not None and seconds >= EARLIEST_DATE

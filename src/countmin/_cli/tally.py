@@ -47,7 +47,7 @@ class Tally:
         self.new_sketch = new_sketch
         self.lanes = [(ThreadPoolExecutor(1), new_sketch())]
         self.width = min(os.cpu_count() or 1, MOST_LANES)
-        self.most_pending = 2 * self.width
+        self.most_pending = 4 * self.width
         self.dealt = self.bytes_read = 0
         self.pending: deque[Future[Done]] = deque()
         self.gaps: dict[Gap, Occurrences] = {}

@@ -20,6 +20,7 @@ from countmin._cli.readers.request import Request
 from countmin._cli.readers.rows import Gap
 from countmin._cli.tally import Tally
 from countmin._cli.text import plural
+from countmin._storage.shared_file import is_shared_file
 
 # However few are listed, so that sketches saved with different -n merge as they are.
 LEAST_K = 100
@@ -93,6 +94,8 @@ def _check_destination(paths: Sequence[str], destination: str | None) -> None:
             raise InputError(f"{destination}: its folder is missing or cannot be written to")
     elif not os.access(destination, os.W_OK):
         raise InputError(f"{destination}: it cannot be written to")
+    elif is_shared_file(destination):
+        raise InputError(f"{destination}: this is a shared sketch, which others may be using")
     elif os.path.isfile(destination) and any(
         os.path.samestat(_status(path), os.stat(destination)) for path in paths
     ):
@@ -102,9 +105,11 @@ def _check_destination(paths: Sequence[str], destination: str | None) -> None:
 def _sketch_maker(options: Namespace) -> Callable[[], TopK | WindowedSketch]:
     sizing = {name: getattr(options, name) for name in SIZING}
     k = max(options.n, min(LEAST_K, options.capacity or LEAST_K))
-    if options.window:
-        return partial(WindowedSketch, options.window, WINDOW_BUCKETS, top=k, **sizing)
-    return partial(TopK, k, **sizing)
+    if not options.window:
+        return partial(TopK, k, packed=options.packed, **sizing)
+    if options.packed:
+        raise UsageError("a window cannot be packed: leave out --packed or --window")
+    return partial(WindowedSketch, options.window, WINDOW_BUCKETS, top=k, **sizing)
 
 
 def _display(

@@ -1,11 +1,18 @@
+from typing import final
+
 import numpy as np
 from numpy.typing import NDArray
-from typing_extensions import disjoint_base
 
 from countmin._cli.readers.json_table import Paths
 from countmin._cli.readers.rows import Rows
 
-@disjoint_base
+@final
+class Place:
+    def __init__(
+        self, descriptor: object, inner: Paths | None, following: Place | None
+    ) -> None: ...
+
+@final
 class Records(Rows):
     def __init__(
         self,

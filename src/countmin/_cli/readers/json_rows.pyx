@@ -1,5 +1,6 @@
 """Hands each JSON record to a decoder, and takes the values that it finds as text."""
 
+cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int64_t, uint8_t
 
@@ -11,46 +12,94 @@ from countmin._cli.readers.scanning cimport (
     Line, Text, count_byte, find_either, find_far, is_blank, next_line,
 )
 
+from types import MemberDescriptorType
+
 import numpy as np
 
 cdef enum:
     BATCH = 256  # records in one call of the decoder, whose objects then stay in cache
 
 
+cdef extern from "structmember.h":
+    ctypedef struct PyMemberDef
+    ctypedef struct PyMemberDescrObject:
+        PyMemberDef* d_member
+    object PyMember_GetOne(const char* instance, PyMemberDef* member)
+
+cdef struct Bounds:
+    int64_t start, end, line
+
+
+@cython.final
+cdef class Place:
+    """An attribute of a decoded record that may hold a name's value, and where to try next.
+
+    If there is an `inner` json_table.Paths, the value is inside that attribute's own JSON.
+    """
+
+    cdef object descriptor, inner
+    cdef PyMemberDef* member
+    cdef Place following
+
+    def __init__(self, descriptor, inner, Place following):
+        if type(descriptor) is not MemberDescriptorType:
+            raise TypeError("a record's attributes must be slots")
+        self.descriptor, self.inner, self.following = descriptor, inner, following
+        self.member = (<PyMemberDescrObject*>descriptor).d_member
+
+    cdef inline object find(self, object record):
+        raw = PyMember_GetOne(<const char*><void*>record, self.member)
+        return raw if self.inner is None and raw is not None else self.find_further(record, raw)
+
+    cdef object find_further(self, object record, object raw):
+        if raw is not None:
+            try:
+                raw = (<Place>self.inner.places[0]).find(self.inner.decode(raw))
+            except ValueError:  # it is not an object
+                raw = None
+        return raw if raw is not None or self.following is None else self.following.find(record)
+
+
+@cython.final
 cdef class Records(Rows):
     """The keys of JSON Lines or, given the `bounds` from find_records, of a JSON document.
 
-    `paths` is a json_table.Paths.
+    `paths` is a json_table.Paths. Lanes take turns at this, since it needs the GIL.
     """
 
     cdef object view, paths
     cdef const uint8_t[::1] text
     cdef const int64_t[:, ::1] bounds
     cdef Py_ssize_t position
-    cdef list places
-    cdef bint has_escapes
+    cdef tuple places
+    cdef bint has_escapes, all_objects
 
     def __init__(self, text, paths, bint weighted, const int64_t[:, ::1] bounds=None):
         Rows.__init__(self, len(paths.places) - weighted, weighted)
         self.text = self.view = memoryview(text)
-        self.paths, self.places, self.floor = paths, paths.places, <const char*>&self.text[0]
+        self.paths, self.floor = paths, <const char*>&self.text[0]
+        self.places = tuple([<Place?>place for place in paths.places])
         self.bounds, self.has_escapes = bounds, True
 
     cdef int fill(self) except -1:
         cdef Text text = &self.text[0]
-        cdef Py_ssize_t i, end
+        cdef const Bounds* batch
+        cdef size_t i, count
         cdef list records
         if self.bounds is None:
             self.find_lines()
         elif not self.lines:
             self.lines = count_byte(text, text + len(self.text), c"\n")
         while self.position < self.bounds.shape[0] and self.size < self.room:
-            end = self.position + min(<size_t>BATCH, self.room - self.size)
-            end = min(end, self.bounds.shape[0])
-            records = self.decode_together(self.position, end)
-            for i in range(self.position, end):
-                self.read(records[i - self.position] if records else self.decode_alone(i), i)
-            self.position = end
+            batch = <const Bounds*>&self.bounds[self.position, 0]
+            count = self.bounds.shape[0] - self.position
+            count = min(count, <size_t>BATCH, self.room - self.size)
+            records = self.decode_together(batch, count)
+            if records is None:
+                records = [self.decode_alone(batch[i]) for i in range(count)]
+            for i in range(count):
+                self.read(records[i], text + batch[i].start, text + batch[i].end, batch[i].line)
+            self.position += count
         return 0
 
     cdef int find_lines(self) except -1:
@@ -61,7 +110,7 @@ cdef class Records(Rows):
         cdef Line line
         line.following = text
         with nogil:
-            self.has_escapes = find_far(text, limit, c"\\") < limit
+            self.has_escapes, self.all_objects = find_far(text, limit, c"\\") < limit, True
             while line.following < limit:
                 if next_line(&line, limit):
                     if count == bounds.shape[0]:
@@ -69,6 +118,7 @@ cdef class Records(Rows):
                             bounds = doubled(bounds.base)
                     bounds[count, 0], bounds[count, 1] = line.start - text, line.end - text
                     bounds[count, 2] = self.lines
+                    self.all_objects &= line.start[0] == c"{" and (line.end - 1)[0] == c"}"
                     count += 1
                 else:
                     note_gap(self, BLANK, self.lines)
@@ -76,43 +126,40 @@ cdef class Records(Rows):
         self.bounds = bounds[:count]
         return 0
 
-    cdef list decode_together(self, Py_ssize_t first, Py_ssize_t end):
+    cdef list decode_together(self, const Bounds* batch, size_t count):
         """None unless each is one object. No JSON value can go on from a } to a {."""
-        cdef Py_ssize_t i
-        for i in range(first, end):
-            if self.text[self.bounds[i, 0]] != c"{" or self.text[self.bounds[i, 1] - 1] != c"}":
+        cdef size_t i
+        for i in range(0 if self.all_objects else count):
+            if self.text[batch[i].start] != c"{" or self.text[batch[i].end - 1] != c"}":
                 return None
-        source = self.view[self.bounds[first, 0]:self.bounds[end - 1, 1]]
         try:
-            records = self.paths.decode_all(source)
+            records = self.paths.decode_all(self.view[batch[0].start:batch[count - 1].end])
         except (ValueError, RecursionError):
             return None
-        return records if len(records) == end - first else None
+        return records if <size_t>len(records) == count else None
 
-    cdef object decode_alone(self, Py_ssize_t i):
-        source = self.view[self.bounds[i, 0]:self.bounds[i, 1]]
+    cdef object decode_alone(self, Bounds bounds):
+        source = self.view[bounds.start:bounds.end]
         try:
             return self.paths.decode(source)
         except (ValueError, RecursionError):
             return self.paths.decode_unusual(bytes(source))
 
-    cdef int read(self, object record, Py_ssize_t i) except -1:
-        cdef Text start = &self.text[self.bounds[i, 0]]
-        cdef Text end = &self.text[0] + self.bounds[i, 1]
-        cdef size_t place, line = self.bounds[i, 2]
+    cdef inline int read(self, object record, Text start, Text end, size_t line) except -1:
+        cdef size_t place
         if record is None:
             for _ in range(count_byte(start, end - 1, c"\n") + 1):
                 note_gap(self, NOT_JSON, line)
             return 0
         for place in range(self.values):
-            raw = find_value(record, <list>self.places[place])
+            raw = (<Place>self.places[place]).find(record)
             if raw is None or not self.take(raw, start, end, next_row(self) + place):
                 note_gap(self, NO_KEY if place < self.parts else NO_WEIGHT, line)
                 return 0
         keep(self, line)
         return 0
 
-    cdef int take(self, object raw, Text first, Text limit, countmin_span* span) except -1:
+    cdef inline int take(self, object raw, Text first, Text limit, countmin_span* span) except -1:
         """False for null. A plain value that lies between `first` and `limit` is left there."""
         cdef Py_buffer view
         PyObject_GetBuffer(raw, &view, PyBUF_SIMPLE)
@@ -128,21 +175,6 @@ cdef class Records(Rows):
         else:
             self.hold(self.paths.text_of(raw), span)
         return True
-
-
-cdef object find_value(object record, list places):
-    """The first of the places, each an attribute and perhaps the Paths inside it, to have one."""
-    cdef tuple place
-    for place in places:
-        raw, inner = getattr(record, place[0]), place[1]
-        if raw is not None and inner is not None:
-            try:
-                raw = find_value(inner.decode(raw), inner.places[0])
-            except ValueError:  # it is not an object
-                continue
-        if raw is not None:
-            return raw
-    return None
 
 
 cdef object doubled(object array):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -13,7 +12,7 @@ from typing import Any
 import msgspec
 
 from countmin._cli.readers.blocks import LINE_LIMIT, Blocks
-from countmin._cli.readers.json_rows import Records, find_records
+from countmin._cli.readers.json_rows import Place, Records, find_records
 from countmin._cli.readers.request import Request, Sink, unknown_column
 
 MOST_DOTS = 32
@@ -25,28 +24,19 @@ _decode_string = msgspec.json.Decoder(str).decode
 class Paths:
     """Decodes only the named values of a record, and leaves each as its own text.
 
-    A name's `places` are the attributes that may hold it, each with the Paths to follow inside it,
-    if any. The longest key comes first, so that a key with a dot in it wins.
+    Each name has a chain of `places` that may hold it. The longest key comes first, so that a key
+    with a dot in it wins.
     """
 
     def __init__(self, names: Sequence[str], known: dict[str, Paths] | None = None) -> None:
-        known = {} if known is None else known
-        attributes: dict[str, str] = {}
-        self.places: list[list[tuple[str, Paths | None]]] = []
         for name in names:
             if name.count(".") > MOST_DOTS or re.search(r'["\\\0-\x1f\ud800-\udfff]', name):
                 raise ValueError(
                     f"{name!r} cannot be read from JSON: a name may have up to {MOST_DOTS} dots, "
                     "and no quote mark, backslash or control character"
                 )
-            steps = name.split(".")
-            self.places.append([])
-            for cut in range(len(steps), 0, -1):
-                key, rest = ".".join(steps[:cut]), ".".join(steps[cut:])
-                if cut < len(steps) and rest not in known:
-                    known[rest] = Paths([rest], known)
-                attribute = attributes.setdefault(key, sys.intern(f"value{len(attributes)}"))
-                self.places[-1].append((attribute, known[rest] if cut < len(steps) else None))
+        keys = {name[: dot.start()] for name in names for dot in re.finditer(r"\.|$", name)}
+        attributes = {key: f"value{number}" for number, key in enumerate(keys)}
         record = msgspec.defstruct(
             "Record",
             [(attribute, msgspec.Raw, None) for attribute in attributes.values()],
@@ -55,6 +45,18 @@ class Paths:
         )
         decoder = msgspec.json.Decoder(record)
         self.decode, self.decode_all = decoder.decode, decoder.decode_lines
+
+        known = {} if known is None else known
+        self.places: list[Place | None] = []
+        for name in names:
+            place = None
+            for dot in re.finditer(r"\.|$", name):
+                key, rest = name[: dot.start()], name[dot.end() :]
+                if dot[0] and rest not in known:
+                    known[rest] = Paths([rest], known)
+                inner = known[rest] if dot[0] else None
+                place = Place(getattr(record, attributes[key]), inner, place)
+            self.places.append(place)
 
     def decode_unusual(self, source: bytes) -> Any:
         """What msgspec refuses and Python's json writes, such as NaN. None if it is not JSON."""
