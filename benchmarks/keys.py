@@ -12,6 +12,7 @@ from collections import Counter
 from decimal import Decimal
 from functools import partial
 from itertools import pairwise
+from zoneinfo import ZoneInfo
 
 os.environ["POLARS_MAX_THREADS"] = "1"
 
@@ -24,10 +25,13 @@ from timing import Report
 from countmin import CountMinSketch, TopK, ngrams
 
 START = dt.datetime(2024, 1, 1)
+TOKYO, PARIS = dt.timezone(dt.timedelta(hours=9)), ZoneInfo("Europe/Paris")
 OBJECTS = {
     "dates": lambda rank: START.date() + dt.timedelta(rank),
     "naive times": lambda rank: START + dt.timedelta(seconds=rank),
     "times in UTC": lambda rank: START.replace(tzinfo=dt.timezone.utc) + dt.timedelta(0, rank),
+    "times at a fixed offset": lambda rank: START.replace(tzinfo=TOKYO) + dt.timedelta(0, rank),
+    "times in a named zone": lambda rank: START.replace(tzinfo=PARIS) + dt.timedelta(0, rank),
     "UUIDs": lambda rank: uuid.UUID(int=rank * 3**70 % 2**128),
     "IPv4 addresses": lambda rank: ipaddress.IPv4Address(rank * 3**20 % 2**32),
     "IPv6 addresses": lambda rank: ipaddress.IPv6Address(rank * 3**70 % 2**128),

@@ -7,6 +7,7 @@ import pickle
 import random
 import struct
 import uuid
+import zoneinfo
 from decimal import Decimal, localcontext
 
 import numpy as np
@@ -208,3 +209,18 @@ def test_stored_keys_decode_only_from_their_one_encoding():
         if type(found).__module__.partition(".")[0] not in ("numpy", "pandas", "countmin"):
             assert encode_key(found) == (kind, data)
     assert decoded > 500
+
+
+def test_a_time_zone_with_rules_or_with_a_bad_offset():
+    class Zone(dt.tzinfo):
+        def utcoffset(self, moment):
+            return [None, "an hour", dt.timedelta(days=2)][moment.hour]
+
+    assert CountMinSketch([dt.datetime(2024, 1, 1, tzinfo=Zone())])[dt.datetime(2024, 1, 1)] == 1
+    for hour in (1, 2):
+        with pytest.raises(ValueError, match="less than a day"):
+            CountMinSketch().add(dt.datetime(2024, 1, 1, hour, tzinfo=Zone()))
+    if "Europe/Paris" in zoneinfo.available_timezones():
+        twice = dt.datetime(2024, 10, 27, 2, 30, tzinfo=zoneinfo.ZoneInfo("Europe/Paris"))
+        top = TopK(2, [twice, twice, twice.replace(fold=1)] * 20)
+        assert [(key.hour, count) for key, count in top.most_common()] == [(0, 40), (1, 20)]

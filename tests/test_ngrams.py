@@ -1,6 +1,7 @@
 """ngrams() gives what zip and slices give, wherever its input is cut."""
 
 import array
+import pickle
 import random
 import tracemalloc
 from collections import deque
@@ -38,7 +39,10 @@ def test_any_iterable_of_any_keys(new):
     expected = filled(new(), zipped(tokens, 3)).to_bytes()
     for container in (tuple, iter, deque, lambda tokens: np.fromiter(tokens, object)):
         assert filled(new(), ngrams(container(tokens), 3)).to_bytes() == expected
-    assert filled(new(), ngrams(array.array("H", [1, 2, 1, 2]), 2))[1, 2] == 2
+    ids = array.array("H", [1, 2, 1, 2])
+    assert (
+        filled(new(), ngrams(ids, 2))[1, 2] == filled(new(), ngrams(memoryview(ids), 2))[1, 2] == 2
+    )
 
 
 @pytest.mark.parametrize("n", [1, 2, 7, 8, 16, 31, 5000])
@@ -50,6 +54,11 @@ def test_text_and_bytes(letters, n):
         substrings = [whole[start : start + n] for start in range(len(whole) - n + 1)]
         assert_reads_as(ngrams(container(whole), n), substrings)
         assert list(ngrams(container(whole), n)) == substrings
+
+
+def test_they_can_be_sent_to_another_process():
+    for tokens in (b"abc", "abc", [1, 2, 3]):
+        assert list(pickle.loads(pickle.dumps(ngrams(tokens, 2)))) == list(ngrams(tokens, 2))
 
 
 def test_inputs_too_short_for_one():

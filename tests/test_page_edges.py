@@ -9,6 +9,7 @@ import pytest
 from helpers import each_class, filled
 from test_capi import BYTES, NOW, OK, SPANS, Batch, acquired, api
 
+from countmin import ngrams
 from countmin._cli.readers.lines import Lines
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
@@ -66,6 +67,21 @@ def test_arrow_buffers(new, guarded):
             for start in (0, 1):
                 expected = filled(new(width=99), list(filter(None, values[start:])))
                 assert filled(new(width=99), edge[start:]) == expected
+
+
+@each_class
+@pytest.mark.usefixtures("kernels")
+def test_rows_and_ngrams(new, guarded):
+    for size in range(1, 40):
+        data, ids = text(size + 3), np.arange(size + 3)
+        for tokens, edge in [
+            (data, memoryview(guarded(data))),
+            (ids, guarded(ids.tobytes()).view(ids.dtype)),
+        ]:
+            expected = filled(new(width=99), list(ngrams(tokens, size)))
+            assert filled(new(width=99), ngrams(edge, size)) == expected
+        rows = guarded(text(size) * 2).view(f"S{size}").reshape(1, 2)
+        assert filled(new(width=99), rows)[text(size), text(size)] == 1
 
 
 @each_class

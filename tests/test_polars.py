@@ -68,3 +68,8 @@ def test_objects_are_refused():
     for container in (objects, objects.to_frame().with_columns(n=1)):
         with pytest.raises(TypeError, match="objects cannot be read"):
             CountMinSketch(container)
+
+
+def test_a_lazy_frame_is_refused():
+    with pytest.raises(TypeError, match="LazyFrame is lazy: collect it"):
+        CountMinSketch(pl.LazyFrame({"a": [1]}))

@@ -12,7 +12,7 @@ from libc.string cimport memcpy
 from countmin._blocks.block cimport block_claim, missing_flags, put_state
 from countmin._blocks.column cimport SEQUENCE
 from countmin._keys.encoding cimport Key, key_extent, key_of_float, key_state
-from countmin._keys.memo cimport may_recur
+from countmin._keys.memo cimport may_recur, memo_resume
 from countmin._keys.object_hash cimport read_quickly, read_slowly
 from countmin._keys.objects cimport (
     TEXT_ROOM, Writer, Written, key_of_written, missing_key_error, write_object, writer_free,
@@ -204,6 +204,7 @@ cdef int read_object_keys(const Column* column, Block* block, Memo* memo,
     cdef Writer writer
     block.size = block.arena.size = 0
     block.any_missing = False
+    memo_resume(memo)
     put_off.most = 1 if block.keys else MOST_PUT_OFF  # kept keys fill the arena in order
     if block.keys and may_borrow:
         LOOPS[<int>BORROWED](find_pointers(column), block, memo, &put_off)

@@ -81,8 +81,8 @@ cdef int64_t as_time(object moment) except? -1:
 
 
 cdef object time_range_error(object moment):
-    if isinstance(moment, int):
-        moment = shown(moment)
+    if isinstance(moment, int) and moment.bit_length() > 64:
+        moment = f"({shown(moment)})"
     return ValueError(
         f"the time {moment} is not between the years 1717 and 2223; "
         "numbers are read as epoch seconds, not milliseconds"

@@ -10,7 +10,7 @@ from countmin._calls.single cimport BOUND, Answer, act_on_object, estimate_objec
 from countmin._engine.engine cimport catch_up
 from countmin._inputs.cursor cimport KEYS, Cursor, open_cursor
 from countmin._inputs.families cimport is_table
-from countmin._keys.memo cimport Memo, memo_free, memo_init
+from countmin._keys.memo cimport Memo, memo_free, memo_init, memo_resume
 from countmin.cmsketch_core cimport BLOCK
 
 import numpy as np
@@ -59,6 +59,7 @@ cdef class Query:
                 self.bits |= answer.estimate
                 self.done += 1
                 if not self.done % BLOCK:
+                    memo_resume(&memo)
                     PyErr_CheckSignals()
         finally:
             memo_free(&memo)

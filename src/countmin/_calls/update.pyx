@@ -19,7 +19,7 @@ from countmin._engine.lock cimport WITH_GIL, lock_leave
 from countmin._inputs.cursor cimport COUNTS, KEYS, TIMES, Cursor, Role, open_cursor
 from countmin._inputs.families cimport MAPPING, SCALAR, family_of, is_table
 from countmin._inputs.tables cimport take_named_columns
-from countmin._keys.memo cimport Memo, memo_free, memo_init
+from countmin._keys.memo cimport Memo, memo_free, memo_init, memo_resume
 from countmin._keys.objects cimport read_word
 from countmin.cmsketch_core cimport BLOCK
 
@@ -196,6 +196,7 @@ cdef class Update:
                 add_object(engine, key, count, at, NULL if paired else &memo)
                 self.counted += 1
                 if not self.counted % BLOCK:
+                    memo_resume(&memo)
                     PyErr_CheckSignals()
                     catch_up(engine)
         finally:

@@ -34,41 +34,41 @@ cdef Chunk array_chunk(object array):
         return None
     cdef Chunk chunk = Chunk.__new__(Chunk)
     cdef Column* column = &chunk.column
-    cdef char kind = dtype.kind
-    chunk.owner = array if kind == b"O" else (array, dtype)
+    cdef char letter = dtype.kind
+    chunk.owner = array if letter == b"O" else (array, dtype)
     column.data = cnp.PyArray_BYTES(array)
     column.length = cnp.PyArray_DIM(array, 0)
     column.stride = cnp.PyArray_STRIDE(array, 0)
     column.item_size = cnp.PyArray_ITEMSIZE(array)
-    if kind == b"i" or kind == b"u":
-        column.layout, column.form = SIGNED if kind == b"i" else UNSIGNED, AS_INT
-    elif kind == b"f" and column.item_size <= 8 and not cnp.PyTypeNum_ISUSERDEF(dtype.type_num):
+    if letter == b"i" or letter == b"u":
+        column.layout, column.form = SIGNED if letter == b"i" else UNSIGNED, AS_INT
+    elif letter == b"f" and column.item_size <= 8 and not cnp.PyTypeNum_ISUSERDEF(dtype.type_num):
         column.layout, column.form = FLOATING, AS_FLOAT
-    elif kind == b"b":
+    elif letter == b"b":
         column.layout, column.form = BOOLEAN_BYTES, AS_BOOL
-    elif kind == b"S":
+    elif letter == b"S":
         column.layout, column.form = ZERO_PADDED, AS_BYTES
         column.floor = column.data + min(0, (column.length - 1) * column.stride)
-    elif kind == b"U":
+    elif letter == b"U":
         column.layout, column.form = CODE_POINTS, AS_STR
-    elif kind == b"T":
+    elif letter == b"T":
         column.layout, column.form = NUMPY_STRINGS, AS_STR
         column.text = <const char*><void*>dtype
     elif dtype.type_num == cnp.NPY_VOID and not cnp.PyDataType_HASFIELDS(dtype):
         column.layout, column.form = FIXED, AS_BYTES
-    elif kind == b"O":
+    elif letter == b"O":
         column.layout = OBJECTS
-    elif kind == b"M" or kind == b"m":
+    elif letter == b"M" or letter == b"m":
         column.tag = numpy_time_tag(dtype)
         if not column.tag:
             return None
         column.layout, column.tick = SIGNED, TICKS[np.datetime_data(dtype)[0]]
-    elif kind == b"V" and dtype.names:
+    elif letter == b"V" and dtype.names:
         return plain_records(array)
-    elif kind == b"f" or kind == b"V":
+    elif letter == b"f" or letter == b"V":
         return None
     else:
-        advice = "np.column_stack([array.real, array.imag])" if kind == b"c" else "array.tolist()"
+        advice = "np.column_stack([array.real, array.imag])" if letter == b"c" else "array.tolist()"
         raise TypeError(f"an array of {dtype.name} cannot be read: convert it with {advice}")
     return chunk
 

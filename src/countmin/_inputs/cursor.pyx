@@ -196,6 +196,8 @@ cdef int open_iterable(Cursor cursor, object container, Family family) except -1
         )
     if cursor.role != KEYS and family in (TEXT, UNORDERED, MAPPING):
         raise TypeError(f"{name} must be a sequence, not a {type(container).__name__}")
+    if family == SCALAR and hasattr(type(container), "collect"):  # iter() would index it
+        raise TypeError(f"this {type(container).__name__} is lazy: collect it, whole or in batches")
     try:
         cursor.items = iter(container)
     except TypeError:

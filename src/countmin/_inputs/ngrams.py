@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any, Generic, SupportsIndex, TypeVar, overload
 
+import numpy as np
+
 from countmin._inputs.chunks import ChunkSource
 from countmin._inputs.ngram_chunks import (
     MAX_TOKENS,
@@ -32,6 +34,10 @@ class NGrams(ChunkSource, Generic[NGram]):
         read = substring_chunks if self._is_text else token_chunks
         length = max(0, count - n + 1) if count >= 0 else -1
         super().__init__(partial(read, tokens, n), length, tokens)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        tokens = self._tokens
+        return ngrams, (bytes(tokens) if isinstance(tokens, memoryview) else tokens, self._n)
 
     def __iter__(self) -> Iterator[NGram]:
         tokens, n = self._tokens, self._n
@@ -60,6 +66,8 @@ def ngrams(tokens: Any, n: SupportsIndex) -> NGrams[Any]:
     """
     if isinstance(tokens, str):
         tokens = str.__str__(tokens)  # as a plain str, whatever a subclass overrides
+    elif isinstance(tokens, memoryview) and tokens.itemsize > 1:
+        tokens = np.asarray(tokens)
     elif isinstance(tokens, bytes | bytearray | memoryview | mmap.mmap):
         view = memoryview(tokens)
         tokens = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(bytes(view))

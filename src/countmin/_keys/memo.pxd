@@ -15,7 +15,7 @@ cdef enum:
     # An object with no more references than this is unlikely to come again in the same batch.
     FEW_REFERENCES = 4
     SLOT_BITS = 16
-    TRIAL = 32  # misses without a hit, after which the memo pauses
+    TRIAL = 64  # misses without a hit, after which the memo pauses
 
 cdef struct Remembered:
     PyObject* item  # a reference, so that no other object can take its address
@@ -25,7 +25,7 @@ cdef struct Memo:
     bint states_suffice  # the sketch keeps no keys, so a recalled object need not be written out
     size_t credit  # how many more misses are allowed
     size_t reward  # what a hit adds to that
-    size_t paused  # how many more objects go by without a search
+    Py_ssize_t few_references  # more than any object has, while the memo pauses
     size_t size
     size_t key_bytes
     Remembered* entries
@@ -39,23 +39,23 @@ cdef void memo_free(Memo* memo) noexcept
 
 cdef inline void memo_init(Memo* memo, bint keeps_keys) noexcept:
     memo.states_suffice = not keeps_keys
-    memo.credit = TRIAL
-    memo.size = memo.key_bytes = memo.paused = 0
+    memo.credit, memo.few_references = TRIAL, FEW_REFERENCES
+    memo.size = memo.key_bytes = 0
     memo.entries = NULL
 
 
-cdef inline bint may_recur(Memo* memo, object item) noexcept:
+cdef inline void memo_resume(Memo* memo) noexcept:
+    """End any pause. A batch calls this once in a block of keys."""
+    memo.few_references = FEW_REFERENCES
+
+
+cdef inline bint may_recur(const Memo* memo, object item) noexcept:
     """Whether to search for the item. `memo` may be null."""
-    if not (
-        memo
-        and reference_count(item) > FEW_REFERENCES
+    return (
+        memo != NULL
+        and reference_count(item) > memo.few_references
         and isinstance(item, (str, tuple, bytes, int))
-    ):
-        return False
-    if likely(not memo.paused):
-        return True
-    memo.paused -= 1
-    return False
+    )
 
 
 cdef inline uint16_t* slot_for(const Memo* memo, const PyObject* item) noexcept:

@@ -7,6 +7,7 @@ Many references only suggest that an object will come again, since other contain
 So hits must pay for misses. When they do not, the memo pauses, and then tries again.
 """
 
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdlib cimport calloc, free
 
@@ -17,7 +18,9 @@ cdef enum:
     MOST_OBJECTS = 1 << 14
     MOST_BYTES = 1 << 24  # of keys that a generator would have let go
     MOST_CREDIT = 4096
-    PAUSE = 4096  # calls of may_recur, of which an object takes up to three
+    # Until the memo is full, these make an object worth a miss.
+    COSTLY_KEY = 256  # bytes
+    MANY_REFERENCES = 32
 
 cdef size_t ENTRY_BYTES = MOST_OBJECTS * sizeof(Remembered)
 cdef Spares spares  # with empty slots
@@ -25,10 +28,12 @@ cdef Spares spares  # with empty slots
 
 cdef void remember(Memo* memo, object item, size_t size, Pair state) noexcept:
     """Keep the state of an immutable key that recall() missed, if there is room."""
-    memo.credit = min(memo.credit, <size_t>MOST_CREDIT) - 1
-    if not memo.credit:
-        memo.credit, memo.paused = TRIAL, PAUSE
-    memo.reward = 1
+    cdef bint has_room = memo.size < MOST_OBJECTS and memo.key_bytes + size <= MOST_BYTES
+    memo.reward = 32 if has_room else 1  # while there is room, misses lead to more hits
+    if not (has_room and (size >= COSTLY_KEY or reference_count(item) >= MANY_REFERENCES)):
+        memo.credit = min(memo.credit, <size_t>MOST_CREDIT) - 1
+        if not memo.credit:
+            memo.credit, memo.few_references = TRIAL, PY_SSIZE_T_MAX
     if not memo.entries:
         memo.entries = <Remembered*>take_spare(&spares)
         if not memo.entries:
@@ -36,8 +41,7 @@ cdef void remember(Memo* memo, object item, size_t size, Pair state) noexcept:
         if not memo.entries:
             return
         memo.slots = <uint16_t*>(memo.entries + <size_t>MOST_OBJECTS)
-    if memo.size < MOST_OBJECTS and memo.key_bytes + size <= MOST_BYTES:
-        memo.reward = 8  # while misses still lead to more hits
+    if has_room:
         Py_INCREF(item)
         memo.entries[memo.size].item = <PyObject*>item
         memo.entries[memo.size].state = state

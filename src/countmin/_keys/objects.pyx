@@ -54,31 +54,31 @@ cdef object enum_type = enum.Enum
 
 cdef inline bint read_numpy_number(object item, Key* key) noexcept:
     """What iterating over an array gives. Other scalars, and subclasses, are converted."""
-    cdef PyTypeObject* kind = Py_TYPE(item)
+    cdef PyTypeObject* cls = Py_TYPE(item)
     cdef const void* value = &(<PyByteScalarObject*>item).obval
     cdef uint64_t word
-    if kind == &PyInt64ArrType_Type or kind == &PyUInt64ArrType_Type:
+    if cls == &PyInt64ArrType_Type or cls == &PyUInt64ArrType_Type:
         word = (<const uint64_t*>value)[0]
-    elif kind == &PyFloat64ArrType_Type:
+    elif cls == &PyFloat64ArrType_Type:
         return key_of_float(key, (<const double*>value)[0])
-    elif kind == &PyFloat32ArrType_Type:
+    elif cls == &PyFloat32ArrType_Type:
         return key_of_float(key, (<const float*>value)[0])
-    elif kind == &PyInt32ArrType_Type:
+    elif cls == &PyInt32ArrType_Type:
         word = (<const int32_t*>value)[0]
-    elif kind == &PyUInt32ArrType_Type:
+    elif cls == &PyUInt32ArrType_Type:
         word = (<const uint32_t*>value)[0]
-    elif kind == &PyInt16ArrType_Type:
+    elif cls == &PyInt16ArrType_Type:
         word = (<const int16_t*>value)[0]
-    elif kind == &PyUInt16ArrType_Type:
+    elif cls == &PyUInt16ArrType_Type:
         word = (<const uint16_t*>value)[0]
-    elif kind == &PyInt8ArrType_Type:
+    elif cls == &PyInt8ArrType_Type:
         word = (<const int8_t*>value)[0]
-    elif kind == &PyUInt8ArrType_Type or kind == &PyBoolArrType_Type:
+    elif cls == &PyUInt8ArrType_Type or cls == &PyBoolArrType_Type:
         word = (<const uint8_t*>value)[0]
     else:
         return False
-    key_of_integer(key, word, kind == &PyUInt64ArrType_Type,
-                   AS_BOOL if kind == &PyBoolArrType_Type else AS_INT)
+    key_of_integer(key, word, cls == &PyUInt64ArrType_Type,
+                   AS_BOOL if cls == &PyBoolArrType_Type else AS_INT)
     return True
 
 

@@ -2,6 +2,7 @@
 
 cimport cpython.datetime as dt
 cimport numpy as cnp
+from cpython.object cimport Py_TYPE
 from libc.stdint cimport INT64_MIN
 
 from countmin._keys.encoding cimport (
@@ -16,6 +17,9 @@ import numpy as np
 from countmin._keys.time_values import Instant
 
 
+cdef extern from "Python.h":
+    const unsigned long Py_TPFLAGS_IMMUTABLETYPE
+
 cdef extern from "datetime.h":
     ctypedef struct PyDateTime_DateTime:
         char hastzinfo
@@ -27,7 +31,8 @@ dt.import_datetime()
 date_type, datetime_type, timedelta_type = datetime.date, datetime.datetime, datetime.timedelta
 TICKS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1, "D": day_nanoseconds()}
 
-cdef object UTC = datetime.timezone.utc, utc_offset = datetime.datetime.utcoffset
+cdef object UTC = datetime.timezone.utc, timezone_type = datetime.timezone
+cdef object fixed_offset = datetime.timezone.utcoffset
 cdef object numpy_datetime = np.datetime64, numpy_timedelta = np.timedelta64, instant_type = Instant
 
 
@@ -53,27 +58,37 @@ cdef inline int64_t whole_seconds(object duration) noexcept:
     return DAY_SECONDS * days + dt.PyDateTime_DELTA_GET_SECONDS(duration)
 
 
+cdef inline Pair aware_time_tail(object moment, object offset) noexcept:
+    cdef int64_t ahead = 1000000 * whole_seconds(offset)
+    ahead += dt.PyDateTime_DELTA_GET_MICROSECONDS(offset)
+    return time_tail(AWARE_TIME_TAG, microseconds_since_1970(moment) - ahead, 1000, 0)
+
+
 cdef Pair plain_time_tail(object item) noexcept:
-    """The key of a date, datetime or timedelta, or zeros if its time zone must be asked."""
+    """The key of a date, datetime or timedelta, or zeros if its time zone has rules to ask."""
     cdef PyDateTime_DateTime* moment = <PyDateTime_DateTime*>item
     if type(item) is not date_type and is_a(item, datetime_type):
-        if moment.hastzinfo and moment.tzinfo != <void*>UTC:
-            return Pair(0, 0)
-        return time_tail(AWARE_TIME_TAG if moment.hastzinfo else NAIVE_TIME_TAG,
-                         microseconds_since_1970(item), 1000, 0)
+        if not moment.hastzinfo or moment.tzinfo == <void*>UTC:
+            return time_tail(AWARE_TIME_TAG if moment.hastzinfo else NAIVE_TIME_TAG,
+                             microseconds_since_1970(item), 1000, 0)
+        if type(<object>moment.tzinfo) is timezone_type:
+            return aware_time_tail(item, fixed_offset(<object>moment.tzinfo, None))
+        return Pair(0, 0)
     if type(item) is not timedelta_type and is_a(item, date_type):
         return time_tail(DATE_TAG, days_since_1970(item), 1, 0)
     return time_tail(DURATION_TAG, whole_seconds(item), NANOSECONDS,
                      1000 * dt.PyDateTime_DELTA_GET_MICROSECONDS(item))
 
 
-cdef Pair zoned_time_tail(object moment) except *:
-    cdef int64_t microseconds = microseconds_since_1970(moment)
-    offset = utc_offset(moment)
+cdef Pair zoned_time_tail(Writer* writer, object moment) except *:
+    zone = <object>(<PyDateTime_DateTime*>moment).tzinfo
+    writer.conversions += not Py_TYPE(zone).tp_flags & Py_TPFLAGS_IMMUTABLETYPE  # it is Python code
+    offset = zone.utcoffset(moment)  # three times as quick as moment.utcoffset()
     if offset is None:
-        return time_tail(NAIVE_TIME_TAG, microseconds, 1000, 0)
-    microseconds -= 1000000 * whole_seconds(offset) + dt.PyDateTime_DELTA_GET_MICROSECONDS(offset)
-    return time_tail(AWARE_TIME_TAG, microseconds, 1000, 0)
+        return time_tail(NAIVE_TIME_TAG, microseconds_since_1970(moment), 1000, 0)
+    if not is_a(offset, timedelta_type) or not -1 <= dt.PyDateTime_DELTA_GET_DAYS(offset) <= 0:
+        raise ValueError("a time zone's utcoffset() must be a timedelta of less than a day")
+    return aware_time_tail(moment, offset)
 
 
 cdef Tag numpy_time_tag(object dtype) except *:
@@ -105,15 +120,25 @@ cdef object in_readable_unit(object times):
     return readable
 
 
-cdef inline int64_t scalar_tick(object scalar) noexcept:
-    """Nanoseconds in the unit of a datetime64 or timedelta64, if that is from s to ns. Else 0."""
-    cdef cnp.PyArray_DatetimeMetaData* unit = &(<cnp.PyDatetimeScalarObject*>scalar).obmeta
+cdef inline int64_t tick_of(int unit) noexcept:
+    """Nanoseconds in one of NumPy's units, if that is from s to ns. Otherwise 0."""
     cdef int64_t tick = 1
-    if unit.num != 1 or not cnp.NPY_FR_s <= unit.base <= cnp.NPY_FR_ns:
+    if not <int>cnp.NPY_FR_s <= unit <= <int>cnp.NPY_FR_ns:
         return 0
-    for _ in range(<int>cnp.NPY_FR_ns - <int>unit.base):
+    for _ in range(<int>cnp.NPY_FR_ns - unit):
         tick *= 1000
     return tick
+
+
+cdef Pair pandas_time_tail(object item, int64_t tick) except *:
+    """A Timestamp or a Timedelta, whose base class holds neither nanoseconds nor distant years."""
+    cdef int64_t ticks = item._value  # the public `asm8` takes five times as long
+    if ticks == INT64_MIN:
+        return Pair(0, 0)
+    if not is_a(item, datetime_type):
+        return ticks_tail(DURATION_TAG, ticks, tick)
+    cdef bint is_aware = (<PyDateTime_DateTime*>item).hastzinfo
+    return ticks_tail(AWARE_TIME_TAG if is_aware else NAIVE_TIME_TAG, ticks, tick)
 
 
 cdef Pair numpy_time_tail(object scalar, bint is_aware) except *:
@@ -126,9 +151,9 @@ cdef Pair numpy_time_tail(object scalar, bint is_aware) except *:
         tag = DURATION_TAG
     elif fields.obmeta.base == cnp.NPY_FR_D and fields.obmeta.num == 1:
         return time_tail(DATE_TAG, fields.obval, 1, 0)
-    if not scalar_tick(scalar):
+    if fields.obmeta.num != 1 or not tick_of(fields.obmeta.base):
         return numpy_time_tail(in_readable_unit(np.asarray(scalar))[()], is_aware)
-    return ticks_tail(tag, fields.obval, scalar_tick(scalar))
+    return ticks_tail(tag, fields.obval, tick_of(fields.obmeta.base))
 
 
 cdef inline bint is_numpy_time(object item) noexcept:
@@ -139,6 +164,7 @@ cdef int append_time(Writer* writer, object item, Written* written) except -1:
     """False if the item is no date, time or duration."""
     cdef Pair tail
     cdef Key key
+    cdef int64_t tick
     cdef bint is_plain = is_plain_time(item)
     if not is_plain and is_numpy_time(item):
         tail = numpy_time_tail(item, False)
@@ -146,14 +172,14 @@ cdef int append_time(Writer* writer, object item, Written* written) except -1:
         tail = numpy_time_tail(numpy_datetime(item.utc), True)
     elif not (is_plain or is_a(item, date_type) or is_a(item, timedelta_type)):
         return False
-    elif not is_plain and is_numpy_time(exact := getattr(item, "asm8", None)):
-        # pandas' subclasses hold nanoseconds and distant years, which their base classes do not.
+    elif not is_plain and (tick := tick_of(getattr(item, "_creso", -1))):
+        tail = pandas_time_tail(item, tick)
+    elif not is_plain and is_numpy_time(exact := getattr(item, "asm8", None)):  # pandas' NaT
         tail = numpy_time_tail(exact, getattr(item, "tzinfo", None) is not None)
     else:
         tail = plain_time_tail(item)
         if not tail.first:
-            writer.conversions += 1
-            tail = zoned_time_tail(item)
+            tail = zoned_time_tail(writer, item)
     if tail.first:
         key_of_tagged(&key, tail, TIME_BYTES)
         append_key(&writer.bytes, &key, written)
