@@ -49,14 +49,11 @@ class Exact:
             self.firsts.setdefault(gap, first)
         self.lines += lines
 
-    def finish_file(self):
-        return self.keys
+    def suspect(self, cause):
+        self.notes.append(str(cause))
 
     def note(self, message):
         self.notes.append(message)
-
-    def advance(self, size):
-        pass
 
     def counts(self):
         return +Counter({as_bytes(hot.key): hot.estimate for hot in self.sketch.ranking(10**6)})

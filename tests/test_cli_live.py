@@ -164,7 +164,7 @@ def test_diff_and_query_mark_doubt_on_a_terminal():
         for arguments in (["diff", "old", "new"], ["query", "old", "never"]):
             with started(*arguments, **terminal.streams) as process:
                 text = terminal.last_text(process)
-    assert re.search(r"\n\+39.49% +50 .* 90 .* \[red\]a", text)
+    assert re.search(r"\s\+39.49% +50 .* 90 .* \[red\]a", text)
     assert re.search(r"~9\tnever", text)
 
 

@@ -121,6 +121,8 @@ def test_a_table_however_it_was_saved(form):
         ("excel-1252.csv", "--column id,town", "no column 'town': found 'id', 'city'"),
         (b"Stra\xdfe\nx\n", "--column Straße", "--encoding"),
         (b"a,b;a\n1,2;3\n", "--column a", "',' or ';': say which with --delimiter"),
+        (gzip.compress(b"a" * 2**24 + b",b,c\n1,2,3\n"), "--column b", "limit of 16 MiB"),
+        (b"\n" * 10_001 + CSV, "--column url", "found no columns"),
         (b"a,a\n1,2\n", "--column a", "more than one"),
         (CSV, "--column url --weight size", "no column 'size'"),
         (CSV, "--column url --format tsv", "found 'id,url'"),
@@ -213,6 +215,13 @@ def test_json_values_of_every_type():
             "3 rows had no value in column 'a.b': the first is line 7 of t",
             "2 lines were not JSON: the first is line 10 of t",
         ),
+    )
+
+
+def test_a_json_file_without_a_name_that_another_has_is_no_error():
+    assert run("top", write("one", b'{"id": 1}'), write("two", JSONL), "--column", "url") == (
+        TOP,
+        said("1 row had no value in column 'url': line 1 of one"),
     )
 
 

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -13,6 +14,7 @@ from countmin._cli.listing import Listing
 
 QUIET_SECONDS = 0.5
 INTERVAL_SECONDS = 1.0
+GRACE_SECONDS = 2.0
 
 
 @contextmanager
@@ -52,11 +54,12 @@ def showing_progress(bytes_read: Callable[[], int], total: int | None) -> Iterat
     bars: list[Any] = []
 
     def draw() -> None:
-        if not bars:
-            from countmin._cli.terminal import progress_bar  # rich is slow to import
+        from countmin._cli.terminal import progress_bar  # rich is slow to import
 
-            bars.append(stack.enter_context(progress_bar(total)))
-        bars[0].update(bars[0].task_ids[0], completed=bytes_read(), refresh=True)
+        with suppress(OSError):  # a count outlives its terminal
+            if not bars:
+                bars.append(stack.enter_context(progress_bar(total)))
+            bars[0].update(bars[0].task_ids[0], completed=bytes_read(), refresh=True)
 
     with ExitStack() as stack, _repeating(draw, QUIET_SECONDS, 0.1):
         yield
@@ -69,12 +72,19 @@ def watching(
     """Lists at intervals until the block ends. Ctrl-C and SIGTERM end it, and are no error."""
 
     def stop(*_: object) -> None:
-        ignore_signals()  # a second one would cut the saving short
+        ignore_signals()
         raise KeyboardInterrupt
 
     def ignore_signals() -> None:
+        """For a while, since a second one would cut the saving short."""
+        until = time.monotonic() + GRACE_SECONDS
+
+        def interrupt_if_late(*_: object) -> None:
+            if time.monotonic() > until:
+                raise KeyboardInterrupt
+
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: None)
+            signal.signal(number, interrupt_if_late)
 
     def write() -> None:
         output.write_listing(listing(), as_json)

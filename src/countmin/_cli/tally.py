@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from countmin import TopK, WindowedSketch
-from countmin._cli.errors import file_name
+from countmin._cli.errors import InputError, file_name
 from countmin._cli.readers.request import Job
 from countmin._cli.readers.rows import Gap
 
@@ -48,14 +48,15 @@ class Tally:
         self.lanes = [(ThreadPoolExecutor(1), new_sketch())]
         self.width = min(os.cpu_count() or 1, MOST_LANES)
         self.most_pending = 4 * self.width
-        self.dealt = self.bytes_read = 0
+        self.dealt = self.bytes_read = self.keys = 0
+        self.suspicion: InputError | None = None
         self.pending: deque[Future[Done]] = deque()
         self.gaps: dict[Gap, Occurrences] = {}
         self.notes: dict[str, list[str]] = {}  # each with the files that it is true of
         self.start_file("-")
 
     def start_file(self, path: str) -> None:
-        self.path, self.unit, self.file_lines, self.file_keys = path, "line", 0, 0
+        self.path, self.unit, self.file_lines = path, "line", 0
 
     def add(self, job: Job) -> None:
         if len(self.lanes) == self.dealt < self.width:
@@ -69,6 +70,9 @@ class Tally:
     def note(self, message: str) -> None:
         self.notes.setdefault(message, []).append(file_name(self.path))
 
+    def suspect(self, cause: ValueError) -> None:
+        self.suspicion = self.suspicion or InputError(f"{file_name(self.path)}: {cause}")
+
     def advance(self, size: int) -> None:
         self.bytes_read += size
 
@@ -81,15 +85,16 @@ class Tally:
             known = self.gaps.get(gap, Occurrences(0, place))
             self.gaps[gap] = known._replace(lines=known.lines + count)
         self.file_lines += done.lines
-        self.file_keys += done.keys
+        self.keys += done.keys
 
-    def finish_file(self) -> int:
+    def finish_file(self) -> None:
         while self.pending:
             self._collect()
-        return self.file_keys
 
     def finish(self) -> TopK | WindowedSketch:
         self.finish_file()
+        if self.suspicion and not self.keys:
+            raise self.suspicion
         first, *others = (sketch for _, sketch in self.lanes)
         for sketch in others:
             if sketch is not first:

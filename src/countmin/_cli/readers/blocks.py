@@ -46,11 +46,14 @@ class Blocks:
     def at_hand(self) -> memoryview:
         return memoryview(self.data)[self.start : self.end]
 
+    def whole_lines(self) -> memoryview:
+        cut = self.end if self.ended else self.data.rfind(b"\n", self.start, self.end) + 1
+        return memoryview(self.data)[self.start : cut]
+
     def __iter__(self) -> Iterator[memoryview]:
         while True:
-            cut = self.end if self.ended else self.data.rfind(b"\n", self.start, self.end) + 1
-            if cut > self.start:
-                yield memoryview(self.data)[self.start : cut]
+            if text := self.whole_lines():
+                yield text
             if not self.read_more():
                 return
 

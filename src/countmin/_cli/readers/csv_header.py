@@ -11,7 +11,8 @@ from countmin._cli.readers.request import Request, place_of, unknown_column
 
 DELIMITERS = ",\t;|"
 NO_DELIMITER = "\x1f"  # for a table of one column, whose values may hold commas
-SAMPLE_LINES = 200  # not counting comments
+SAMPLE_LINES = 200  # not counting comments and blank lines
+MOST_SAMPLE_LINES = 10_000
 FIELDS_DIRECTIVE = re.compile(r"#fields(?::( )|([\t,;|]))", re.I)  # in W3C and Zeek logs
 
 csv.field_size_limit(2 * LINE_LIMIT)
@@ -60,7 +61,7 @@ def sample_lines(text: memoryview) -> list[str]:
         line = found[0].decode("utf-8", "surrogateescape")
         lines.append(line.rstrip("\r\n").lstrip("\0").removeprefix("\ufeff"))
         left -= bool(lines[-1].strip()) and not lines[-1].startswith("#")
-        if not left:
+        if not left or len(lines) == MOST_SAMPLE_LINES:
             break
     return lines
 

@@ -115,44 +115,52 @@ def _read_parquet(
 
 
 def _read_table(blocks: Blocks, suffixes: set[str], request: Request, sink: Sink) -> None:
-    from countmin._cli.readers.csv_header import find_header, sample_lines
-
+    """Reads on until the start of the text shows what kind of table it is."""
     first_line = (request.skip or 0) + 1
     may_be_json = request.format in (None, "json", "jsonl") and not request.delimiter
     while True:
-        text = blocks.at_hand()
+        text, is_all = blocks.at_hand(), blocks.ended or blocks.full
         sample = bytes(text[:SAMPLE_BYTES]).decode("utf-8", "replace").lstrip("\ufeff\0 \t\r\n")
-        has_line = blocks.ended or blocks.full or "\n" in sample or len(text) >= SAMPLE_BYTES
+        if not sample and blocks.ended and len(text) <= SAMPLE_BYTES:
+            _read_lines(blocks, Request(), sink)  # which reports them as blank
+            return
+        has_line = is_all or "\n" in sample or len(text) >= SAMPLE_BYTES
         is_named_json = request.format or suffixes & JSON_SUFFIXES
         if may_be_json and has_line and (is_named_json or _is_json(sample)):
             from countmin._cli.readers.json_table import read_json
 
             read_json(blocks, _is_json_document(sample), request, sink)
             return
-        lines = sample_lines(text)
-        if not blocks.ended and bytes(text[-1:]) != b"\n":
-            lines = lines[:-1]
-        # In a live table, the lines that settle the matter may be yet to come.
-        settled = blocks.ended or blocks.full or sum(map(bool, lines)) >= LIVE_SAMPLE_LINES
-        if any(map(str.strip, lines)) and (settled or request.eager):
-            try:
-                header = find_header(lines, request, bool(suffixes & TSV_SUFFIXES), first_line)
-                if settled or any(line[:1] not in "#" for line in lines[header.end :]):
-                    break
-            except ValueError:
-                if settled:
-                    raise
-        if blocks.ended or blocks.full:
-            _read_lines(blocks, Request(), sink)  # they are all blank, or one is too long
+        if _read_delimited(blocks, bool(suffixes & TSV_SUFFIXES), first_line, request, sink):
             return
         blocks.read_more()
 
+
+def _read_delimited(
+    blocks: Blocks, tabs_likely: bool, first_line: int, request: Request, sink: Sink
+) -> bool:
+    """False if the lines that settle which is the header may be yet to come."""
+    from countmin._cli.readers.csv_header import find_header, sample_lines
     from countmin._cli.readers.csv_table import read_csv
 
+    lines = sample_lines(blocks.whole_lines())
+    if blocks.full and not lines:
+        raise ValueError(f"the first line is longer than the limit of {LINE_LIMIT >> 20} MiB")
+    is_settled = blocks.ended or blocks.full or len(lines) >= LIVE_SAMPLE_LINES
+    try:
+        header = find_header(lines, request, tabs_likely, first_line)
+    except ValueError:
+        if is_settled:
+            raise
+        return False
+    has_row = any(line[:1] not in "#" for line in lines[header.end :])
+    if not (is_settled or (request.eager and has_row)):
+        return False
     if header.line:
         sink.note(f"line {first_line + header.line} was taken for the header")
     blocks.skip_lines(header.end)
     read_csv(blocks, header, lines[header.line], request, sink)
+    return True
 
 
 def _is_json(sample: str) -> bool:

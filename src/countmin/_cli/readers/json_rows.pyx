@@ -55,7 +55,7 @@ cdef class Place:
         if raw is not None:
             try:
                 raw = (<Place>self.inner.places[0]).find(self.inner.decode(raw))
-            except ValueError:  # it is not an object
+            except self.inner.errors:  # it is not an object
                 raw = None
         return raw if raw is not None or self.following is None else self.following.find(record)
 
@@ -134,7 +134,7 @@ cdef class Records(Rows):
                 return None
         try:
             records = self.paths.decode_all(self.view[batch[0].start:batch[count - 1].end])
-        except (ValueError, RecursionError):
+        except self.paths.errors:
             return None
         return records if <size_t>len(records) == count else None
 
@@ -142,7 +142,7 @@ cdef class Records(Rows):
         source = self.view[bounds.start:bounds.end]
         try:
             return self.paths.decode(source)
-        except (ValueError, RecursionError):
+        except self.paths.errors:
             return self.paths.decode_unusual(bytes(source))
 
     cdef inline int read(self, object record, Text start, Text end, size_t line) except -1:

@@ -28,6 +28,8 @@ class Paths:
     with a dot in it wins.
     """
 
+    errors = msgspec.DecodeError, ValueError, RecursionError
+
     def __init__(self, names: Sequence[str], known: dict[str, Paths] | None = None) -> None:
         for name in names:
             if name.count(".") > MOST_DOTS or re.search(r'["\\\0-\x1f\ud800-\udfff]', name):
@@ -64,7 +66,7 @@ class Paths:
             value = json.loads(source.decode("utf-8", "surrogateescape"), parse_constant=str)
             text = json.dumps(value if isinstance(value, dict) else {}, ensure_ascii=False)
             return self.decode(_encoded(text))
-        except (ValueError, RecursionError):
+        except self.errors:
             return None
 
     @staticmethod
@@ -75,7 +77,7 @@ class Paths:
             return msgspec.json.format(source, indent=-1)
         try:
             return _decode_string(source)
-        except ValueError:  # bytes that are not UTF-8
+        except Paths.errors:  # bytes that are not UTF-8
             return _encoded(json.loads(source.decode("utf-8", "surrogateescape")))
 
 
@@ -98,9 +100,8 @@ def read_json(blocks: Blocks, is_document: bool, request: Request, sink: Sink) -
             sink.add([Records(text, paths, weighted)])
             blocks.drop(len(text))
     # Records need not be alike, so only the end shows that none of them has a name.
-    missing = [name for name in names if name not in found]
-    if not sink.finish_file() and found and missing:
-        raise unknown_column(missing[0], found)
+    if found and (missing := [name for name in names if name not in found]):
+        sink.suspect(unknown_column(missing[0], found))
 
 
 def _read_document(blocks: Blocks, paths: Paths, weighted: bool, sink: Sink) -> None:

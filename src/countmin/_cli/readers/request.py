@@ -42,8 +42,11 @@ class Workers(Protocol):
 class Sink(Workers, Protocol):
     unit: str  # what places in the file are counted in
 
-    def finish_file(self) -> int:
-        """Wait for the file's jobs, and say how many keys they gave."""
+    def finish_file(self) -> None:
+        """Wait for the file's jobs."""
+
+    def suspect(self, cause: ValueError) -> None:
+        """If the whole run gives no key, this is why."""
 
     def note(self, message: str) -> None:
         """Tell the user something about the file."""
