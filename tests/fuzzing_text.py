@@ -179,10 +179,10 @@ def csv_table(data):
     text = exactly(body)
     rows = RowFinder(delimiter, width, header, bool(choice & 8)).sort(text, True, False)
     assert (rows.size, rows.lines) == (len(body), len(lines_of(body)))
-    regular = io.StringIO(text[: rows.regular_size].tobytes().decode("latin-1"), newline="")
+    regular = io.StringIO(bytes(rows.regular.text).decode("latin-1"), newline="")
     if sys.version_info >= (3, 11) or b"\0" not in body:
         widths = map(len, csv.reader(regular, delimiter=delimiter.decode(), strict=True))
-        assert list(widths) == [width] * len(rows.regular_lines)
+        assert list(widths) == [width] * len(rows.regular.lines)
 
     # Every row is a key or a gap.
     request = Request(columns=["k"], delimiter=delimiter, skip=0, eager=bool(choice & 16))

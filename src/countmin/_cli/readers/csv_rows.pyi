@@ -3,14 +3,22 @@ from typing import NamedTuple, final
 import numpy as np
 from numpy.typing import NDArray
 
+@final
+class Pile:
+    def __init__(self, room: memoryview) -> None: ...
+    @property
+    def text(self) -> memoryview: ...
+    @property
+    def lines(self) -> NDArray[np.uint32]: ...
+    @property
+    def ends(self) -> NDArray[np.uint32]: ...
+
 class Sorted(NamedTuple):
     size: int
     lines: int
-    regular_size: int
-    regular_lines: NDArray[np.uint32]
-    is_quoted: bool
-    odd_text: bytes
-    odd_rows: NDArray[np.uint32]
+    plain: Pile
+    regular: Pile
+    odd: Pile
     inside: int
     first_inside: int
 

@@ -1,13 +1,13 @@
-"""Finds where the rows of a CSV or TSV file end, and which of them are regular.
+"""Finds where the rows of a CSV or TSV file end, and sorts them by how they can be read.
 
-A regular row has the table's number of values, and quote marks only where RFC 4180 puts them, so
-every CSV library reads it the same way. Given any other row, a library fails or takes the rows
-after it for part of a value.
+A plain row has no quote marks, and no more values than the table. A regular row has the table's
+number of values, and quote marks only where RFC 4180 puts them, so every CSV library reads it the
+same way. Given an odd row, a library fails, or takes the rows after it for part of a value.
 """
 
 cimport cython
 from libc.stdint cimport uint8_t, uint32_t
-from libc.string cimport memcmp, memcpy, memmove
+from libc.string cimport memcmp, memmove
 
 from countmin._cli.readers.scanning cimport (
     Line, Text, count_byte, find_either, find_far, has_mark, next_line,
@@ -19,9 +19,7 @@ import numpy as np
 
 Sorted = namedtuple("Sorted", [
     "size", "lines",  # how much of the text was used
-    "regular_size", "regular_lines",  # the regular rows' bytes, and the line of each
-    "is_quoted",  # whether they have any quote mark
-    "odd_text", "odd_rows",  # the others' bytes, and the line of each and its end in those bytes
+    "plain", "regular", "odd",  # each a Pile
     "inside", "first_inside",  # lines that look like rows, but lie inside a quoted value
 ])
 
@@ -30,6 +28,7 @@ cdef enum:
     MOST_ROWS_IN_A_VALUE = 20
 
 cdef enum Verdict:
+    PLAIN
     REGULAR
     ODD
     STRAY  # a quote mark opens a value and does not close it
@@ -43,6 +42,42 @@ cdef struct Row:
 
 
 @cython.final
+cdef class Pile:
+    """Rows of one kind, one after another in `room`, with each one's line and where it ends."""
+
+    cdef uint8_t[::1] room
+    cdef uint32_t[:, ::1] places
+    cdef Py_ssize_t size, count
+
+    def __init__(self, uint8_t[::1] room not None):
+        self.room, self.places = room, np.empty((len(room) // 32 + 1, 2), np.uint32)
+
+    @property
+    def text(self):
+        return memoryview(self.room.base)[:self.size]
+
+    @property
+    def lines(self):
+        return self.places.base[:self.count, 0]
+
+    @property
+    def ends(self):
+        return self.places.base[:self.count, 1]
+
+    @cython.initializedcheck(False)
+    cdef inline int add(self, Text start, Text end, size_t line) except -1 nogil:
+        if self.count == self.places.shape[0]:
+            with gil:
+                self.places = np.concatenate([self.places.base] * 4)
+        if &self.room[self.size] != start:
+            memmove(&self.room[self.size], start, end - start)
+        self.size += end - start
+        self.places[self.count, 0], self.places[self.count, 1] = line, self.size
+        self.count += 1
+        return 0
+
+
+@cython.final
 cdef class RowFinder:
     """For a table of `width` values in a row. If `spaced`, a space follows each delimiter."""
 
@@ -53,7 +88,7 @@ cdef class RowFinder:
     cdef Text header_text
     cdef Py_ssize_t header_size
     cdef Text limit
-    cdef bint final
+    cdef bint final, mostly_regular
     cdef Text quote, carriage_return  # the next of each
 
     def __init__(self, bytes delimiter, size_t width, bytes header not None, bint spaced):
@@ -62,20 +97,18 @@ cdef class RowFinder:
         self.header_text, self.header_size = self.header, len(self.header)
 
     def sort(self, uint8_t[::1] text not None, bint ended, bint full):
-        """Sort some whole lines into rows, and move the regular ones to the start of the text.
+        """Sort some whole lines into rows. This overwrites the lines that it uses.
 
         It stops at a row that may go on after the text, unless the file has `ended`, or the text
         is as `full` as it can be and starts with that row.
         """
-        # Only the pages that are written to take up memory.
-        cdef size_t most_regular = len(text) // max(self.width, <size_t>2) + 1
-        cdef uint32_t[::1] regular_lines = np.empty(most_regular, np.uint32)
-        cdef uint32_t[:, ::1] odd_rows = np.empty((len(text), 2), np.uint32)
-        cdef uint8_t[::1] odd_text = np.empty(len(text), np.uint8)
-        cdef uint8_t* out = &text[0]
-        cdef Text start = out
-        cdef size_t number = 0, regular = 0, odd = 0, odd_size = 0, inside = 0, first_inside = 0
-        cdef bint is_quoted = False
+        # The commonest kind stays where it is. The others touch few of their pages.
+        spare = np.empty(len(text), np.uint8)
+        cdef Pile plain = Pile(spare if self.mostly_regular else text.base)
+        cdef Pile regular = Pile(text.base if self.mostly_regular else spare)
+        cdef Pile odd = Pile(np.empty(len(text), np.uint8))
+        cdef Text start = &text[0]
+        cdef size_t number = 0, inside = 0, first_inside = 0
         cdef Verdict verdict
         cdef Line line
         cdef Row row
@@ -84,7 +117,7 @@ cdef class RowFinder:
         with nogil:
             while start < self.limit:
                 line.following, self.final = start, ended or full and not number
-                row.lines, verdict = 1, ODD
+                row.lines, verdict = 1, PLAIN
                 if next_line(&line, self.limit):
                     verdict = self.judge(line, &row)
                 else:
@@ -95,36 +128,32 @@ cdef class RowFinder:
                     first_inside = first_inside if inside else number + 1
                     inside += row.lines - 1
                 # A library would drop a second byte order mark, but only at a block's start.
-                if verdict == REGULAR and not self.is_header(line) and not has_mark(line):
-                    if out != line.start:
-                        memmove(out, line.start, row.last.following - line.start)
-                    out += row.last.following - line.start
-                    regular_lines[regular] = number
-                    regular += 1
-                    is_quoted |= self.quote < line.end
+                if verdict == ODD or self.is_header(line) or has_mark(line):
+                    odd.add(line.start, row.last.end, number)
+                elif verdict == PLAIN:
+                    plain.add(start, row.last.following, number)
                 else:
-                    memcpy(&odd_text[0] + odd_size, line.start, row.last.end - line.start)
-                    odd_size += row.last.end - line.start
-                    odd_rows[odd, 0], odd_rows[odd, 1] = number, odd_size
-                    odd += 1
+                    regular.add(line.start, row.last.following, number)
                 start = row.last.following
                 number += row.lines
-        return Sorted(
-            start - &text[0], number, out - &text[0], regular_lines.base[:regular].copy(),
-            is_quoted, odd_text.base[:odd_size].tobytes(), odd_rows.base[:odd].copy(), inside,
-            first_inside)
+        self.mostly_regular = regular.size > plain.size
+        return Sorted(start - &text[0], number, plain, regular, odd, inside, first_inside)
 
     cdef inline bint is_header(self, Line line) noexcept nogil:
-        return line.end - line.start == self.header_size and not memcmp(
+        return 0 < line.end - line.start == self.header_size and not memcmp(
             line.start, self.header_text, self.header_size)
 
     cdef inline Verdict judge(self, Line line, Row* row) noexcept nogil:
         cdef Verdict verdict = REGULAR
         cdef Row escaped
+        cdef bint is_short
         if self.quote < line.start:
             self.quote = find_far(line.start, self.limit, c'"')
         if self.quote >= line.end:
             row.last, row.values = line, count_byte(line.start, line.end, self.delimiter) + 1
+            is_short = row.values < self.width and line.start[0] != c"#"
+            if (is_short or row.values == self.width) and not self.spaced:
+                return PLAIN
         elif (verdict := self.follow_quotes(line, row, c'"')) == STRAY:
             # Some programs write a quote mark inside a value with a backslash before it.
             verdict = self.follow_quotes(line, &escaped, c"\\")

@@ -1,15 +1,18 @@
-"""Reads the rows of a CSV or TSV file: the regular ones with pyarrow, and the rest with csv.
+"""Reads the rows of a CSV or TSV file: the regular ones with pyarrow, and the odd ones with csv.
 
-Where a block has no quote marks there is nothing to parse, and its rows are split as a log's are.
+In a plain row there is nothing to parse, so it is split as a log's line is.
 """
 
 import re
 from collections.abc import Iterator
 
+import numpy as np
+from numpy.typing import NDArray
+
 from countmin._cli.readers.blocks import Blocks
 from countmin._cli.readers.csv_header import FIELDS_DIRECTIVE, Header, places, readings
 from countmin._cli.readers.csv_rows import RowFinder, Sorted
-from countmin._cli.readers.lines import UnquotedRows
+from countmin._cli.readers.lines import PlainRows
 from countmin._cli.readers.request import Request, Sink
 from countmin._cli.readers.rows import Cells, Gap, Listed, Rows
 
@@ -26,7 +29,7 @@ def read_csv(blocks: Blocks, header: Header, line: str, request: Request, sink: 
     for text in blocks:
         rows = finder.sort(text, blocks.ended, blocks.full)
         if rows.size:
-            sink.add(table.read(text, rows))
+            sink.add(table.read(rows))
             blocks.drop(rows.size)
 
 
@@ -41,18 +44,18 @@ class Table:
             self.places.append(place)
         self.width = max(header.width, max(self.places) + 1)
 
-    def read(self, text: memoryview, rows: Sorted) -> Iterator[Rows]:
-        parts, regular = len(self.places) - self.weighted, text[: rows.regular_size]
-        if regular and (rows.is_quoted or self.header.spaced):
-            yield self._read_quoted(regular, rows)
-        elif regular:
+    def read(self, rows: Sorted) -> Iterator[Rows]:
+        if rows.plain.text:
             fields = [place + 1 for place in self.places]
             weight = fields.pop() if self.weighted else None
             delimiter = self.header.delimiter.encode()
-            yield UnquotedRows(regular, fields, weight, delimiter, rows.regular_lines)
+            yield PlainRows(rows.plain.text, fields, weight, delimiter, rows.plain.lines)
+        if rows.regular.text:
+            yield self._read_regular(rows.regular.text, rows.regular.lines)
+        parts = len(self.places) - self.weighted
         yield Listed(self._read_odd(rows), rows.lines, parts, self.weighted)
 
-    def _read_quoted(self, text: memoryview, rows: Sorted) -> Rows:
+    def _read_regular(self, text: memoryview, lines: NDArray[np.uint32]) -> Rows:
         import pyarrow as pa  # which takes as long as half a million rows
         from pyarrow import csv
 
@@ -68,13 +71,13 @@ class Table:
             column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks)
             for column in (table[names[place]] for place in self.places)
         ]
-        return Cells(arrays, self.weighted, rows.regular_lines, self.header.spaced)
+        return Cells(arrays, self.weighted, lines, self.header.spaced)
 
     def _read_odd(self, rows: Sorted) -> Iterator[tuple[int, Gap | list[str | None]]]:
         yield from [(rows.first_inside, Gap.INSIDE_QUOTES)] * rows.inside
-        start = 0
-        for line, end in rows.odd_rows.tolist():
-            text = rows.odd_text[start:end].decode("utf-8", "surrogateescape")
+        start, texts = 0, bytes(rows.odd.text)
+        for line, end in zip(rows.odd.lines.tolist(), rows.odd.ends.tolist(), strict=True):
+            text = texts[start:end].decode("utf-8", "surrogateescape")
             start = end
             values = self._values(text)
             if isinstance(values, Gap):
@@ -86,8 +89,6 @@ class Table:
             yield line, [values[place] or None for place in self.places]
 
     def _values(self, text: str) -> Gap | list[str]:
-        if not text.strip(" \t"):
-            return Gap.BLANK
         if text == self.line and self.width > 1:
             return Gap.REPEATED_HEADER
         if text[0] == "#" and FIELDS_DIRECTIVE.match(text) and FIELDS_DIRECTIVE.match(self.line):

@@ -19,7 +19,7 @@ class Lines(Rows):
     ) -> None: ...
 
 @disjoint_base
-class UnquotedRows(Lines):
+class PlainRows(Lines):
     def __init__(
         self,
         text: bytes | memoryview,

@@ -200,10 +200,10 @@ cdef inline size_t find_fields(Line line, const Wanted* wanted, size_t count, Sp
     return count
 
 
-cdef class UnquotedRows(Lines):
-    """A table's regular rows, given each one's line, when they have no quote mark among them."""
+cdef class PlainRows(Lines):
+    """A table's rows that have no quote marks, given each one's line. An empty value is missing."""
 
-    cdef const uint32_t[::1] line_numbers
+    cdef const uint32_t[:] line_numbers
     cdef Py_ssize_t done
 
     def __init__(self, text, fields, weight, delimiter, line_numbers):
@@ -213,21 +213,26 @@ cdef class UnquotedRows(Lines):
     cdef int fill(self) except -1:
         cdef Splitting how = Splitting(<uint8_t>self.how.delimiter, False)
         cdef Line line
-        cdef size_t part
+        cdef size_t part, number
         cdef bint has_key
         line.following = self.position
         with nogil:
             while self.done < self.line_numbers.shape[0] and self.size < self.room:
-                next_line(&line, self.limit)
-                has_key = self.values == find_fields(
-                    line, self.wanted, self.values, how, next_row(self))
-                for part in range(self.parts):
-                    has_key = has_key and next_row(self)[part].size > 0
-                if has_key:
-                    keep(self, self.line_numbers[self.done])
-                else:
-                    note_gap(self, NO_KEY, self.line_numbers[self.done])
+                number = self.line_numbers[self.done]
                 self.done += 1
+                if not next_line(&line, self.limit):
+                    note_gap(self, BLANK, number)
+                    continue
+                for part in range(self.values):
+                    next_row(self)[part].size = 0
+                find_fields(line, self.wanted, self.values, how, next_row(self))
+                has_key = True
+                for part in range(self.parts):
+                    has_key &= next_row(self)[part].size > 0
+                if has_key:
+                    keep(self, number)
+                else:
+                    note_gap(self, NO_KEY, number)
         self.position = line.following
         return 0
 

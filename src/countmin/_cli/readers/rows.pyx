@@ -107,7 +107,7 @@ cdef bint read_weight(countmin_span span, uint64_t* weight) noexcept nogil:
     cdef uint64_t digit, number = 0
     cdef size_t i
     if not 0 < span.size < 20:
-        return read_unusual_weight(span, weight)
+        return span.size > 0 and read_unusual_weight(span, weight)
     for i in range(span.size):
         digit = <uint64_t>(<Text>span.data)[i] - 48
         if digit > 9:
@@ -190,13 +190,13 @@ cdef class Cells(Rows):
     key. With it, the table is text, in which an empty value is missing.
     """
 
-    cdef const uint32_t[::1] line_numbers
+    cdef const uint32_t[:] line_numbers
     cdef size_t position, length
     cdef bint is_text, trims
     cdef Strings* columns
     cdef object owner
 
-    def __init__(self, list arrays not None, bint weighted, const uint32_t[::1] line_numbers=None,
+    def __init__(self, list arrays not None, bint weighted, const uint32_t[:] line_numbers=None,
                  bint trims=False):
         """`trims` drops the spaces before each value."""
         Rows.__init__(self, len(arrays) - weighted, weighted)
