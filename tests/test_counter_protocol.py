@@ -1,6 +1,7 @@
 """What all three classes do as Counter does, and where they differ."""
 
 import array
+import contextlib
 import copy
 import gc
 import math
@@ -246,3 +247,37 @@ def test_sizing():
 @each_class
 def test_memory_is_a_ceiling_that_is_nearly_reached(new):
     assert 99_000 < new(memory=100_000).nbytes <= 100_000
+
+
+def test_a_write_after_a_read_sees_what_came_between():
+    key, equal = "a key", "".join(["a ", "key"])
+    for between, expected in [
+        (lambda s: None, 3),
+        (lambda s: s.add(equal), 3),
+        (lambda s: s.update([equal] * 60, [0] * 59 + [1]), 3),
+        (lambda s: s.clear(), 3),
+        (lambda s: s["other"], 3),
+        (lambda s: s.merge(s), 4),
+    ]:
+        sketch = CountMinSketch()
+        sketch[key] += 2
+        read = sketch[key]
+        between(sketch)
+        with contextlib.suppress(ValueError):  # it would be lowered
+            sketch[key] = read + 1
+        assert sketch[key] == sketch.total() == expected
+
+
+def test_results_that_are_kept_never_change():
+    sketch = CountMinSketch({key: 1000 + key for key in range(50)})
+    kept = [(sketch[key], sketch.estimate(key), sketch.total()) for key in range(50)]
+    assert kept == [(1000 + key, 1000 + key, 51_225) for key in range(50)]
+
+
+@pytest.mark.parametrize(
+    "size", [2**20, 2.0**20, "1M", "1 MiB", "1024kb", "0.0009765625G", "1048576"]
+)
+def test_memory_takes_sizes(size):
+    assert (
+        CountMinSketch(memory=size, depth=4).nbytes == TopK(1, memory=size, depth=4).nbytes == 2**20
+    )

@@ -22,7 +22,7 @@ from countmin._blocks.column_numbers cimport sum_counts
 from countmin._blocks.numbers cimport no_time
 from countmin._calls.batch cimport Batch, release_room, reserve_room, work_through
 from countmin._engine.counts cimport counts_estimate
-from countmin._engine.engine cimport Engine, can_queue, enqueue, settle, total_of
+from countmin._engine.engine cimport Engine, can_queue, enqueue, only_a_table, settle, total_of
 from countmin._engine.forks cimport lock_share
 from countmin._engine.lock cimport (
     BORROWER, FROM_C, TAKEN, Caller, lock_both, lock_enter, lock_enter_in_turn, lock_leave,
@@ -31,11 +31,12 @@ from countmin._engine.lock cimport (
 from countmin._engine.lock_state cimport Lock
 from countmin._engine.whole cimport can_merge, is_same_file
 from countmin._keys.encoding cimport (
-    AS_BYTES, AS_INT, AS_STR, BYTES_KEY, Key, hash_key, key_of_bytes, key_of_integer,
+    AS_BYTES, AS_INT, AS_STR, BYTES_KEY, Key, key_of_bytes, key_of_integer, key_state,
 )
 from countmin._sketches.methods cimport CompiledSketch
 from countmin._sketches.owner cimport engine_of
 from countmin._support.shims cimport atomic_drop, atomic_store, likely
+from countmin.cmsketch_core cimport Pair, murmur_finish
 
 
 cdef extern from "countmin.h" nogil:
@@ -148,13 +149,13 @@ cdef inline countmin_status check_span(const void* data, size_t size) noexcept n
 
 
 cdef inline countmin_status read_key(const Handle* handle, int key_type, uint64_t word,
-                                     const void* data, Key* key) noexcept nogil:
+                                     const void* data, Key* key, Pair* state) noexcept nogil:
     if check(handle):
         return check(handle)
     cdef uint64_t seed = (<Engine>handle.engine).counts.hashing.murmur_seed
     if key_type == COUNTMIN_INT64 or key_type == COUNTMIN_UINT64:
         key_of_integer(key, word, key_type == COUNTMIN_UINT64, AS_INT)
-        hash_key(key, seed)
+        state[0] = key_state(key, seed)
         return COUNTMIN_OK
     if key_type != COUNTMIN_BYTES and key_type != COUNTMIN_TEXT:
         return COUNTMIN_WRONG_TYPE
@@ -162,33 +163,30 @@ cdef inline countmin_status read_key(const Handle* handle, int key_type, uint64_
         return check_span(data, word)
     key_of_bytes(key, <const uint8_t*>data, word, False, BYTES_KEY,
                  AS_STR if key_type == COUNTMIN_TEXT else AS_BYTES)
-    hash_key(key, seed)
+    state[0] = key_state(key, seed)
     return COUNTMIN_OK
 
 
-cdef inline countmin_status add_key(Engine engine, const Key* key, uint64_t count, double seconds,
-                                    uint64_t* estimate) noexcept nogil:
+cdef inline countmin_status add_key(Engine engine, Key* key, Pair state, uint64_t count,
+                                    double seconds, uint64_t* estimate) noexcept nogil:
     cdef int64_t at = 0
-    if not estimate and ignores_time_and_keys(engine) and can_queue(engine, count):
-        enqueue(engine, key, False, count)  # the common case, inline
+    if not estimate and only_a_table(engine) and can_queue(engine, count):
+        enqueue(engine, key, state, False, count)  # the common case, inline
         return COUNTMIN_OK
     cdef countmin_status status = engine.take_time(seconds, &at)
-    return status if status else engine.add_key(key, count, at, estimate)
-
-
-cdef inline bint ignores_time_and_keys(Engine engine) noexcept nogil:
-    return engine.counts.part_count == 1 and not engine.counts.keeps_keys
+    return status if status else engine.add_key(key, state, count, at, estimate)
 
 
 cdef countmin_status api_add(countmin_handle* opaque, int key_type, uint64_t word, const void* data,
                              uint64_t count, double seconds, uint64_t* estimate) noexcept nogil:
     cdef Handle* handle = <Handle*>opaque
     cdef Key key
-    cdef countmin_status status = read_key(handle, key_type, word, data, &key)
+    cdef Pair state
+    cdef countmin_status status = read_key(handle, key_type, word, data, &key, &state)
     if status:
         return status
     cdef int entered = lock_enter(&(<Engine>handle.engine).lock, handle.caller)
-    status = add_key(<Engine>handle.engine, &key, count, seconds, estimate)
+    status = add_key(<Engine>handle.engine, &key, state, count, seconds, estimate)
     lock_leave(&(<Engine>handle.engine).lock, entered)
     return status
 
@@ -215,8 +213,12 @@ cdef countmin_status api_estimate(countmin_handle* opaque, int key_type, uint64_
                                   const void* data, double seconds,
                                   uint64_t* estimate) noexcept nogil:
     cdef Key key
-    cdef countmin_status status = read_key(<Handle*>opaque, key_type, word, data, &key)
-    return status if status else read_value(<Handle*>opaque, &key, seconds, estimate)
+    cdef Pair state
+    cdef countmin_status status = read_key(<Handle*>opaque, key_type, word, data, &key, &state)
+    if status:
+        return status
+    key.hash = murmur_finish(state)
+    return read_value(<Handle*>opaque, &key, seconds, estimate)
 
 
 cdef countmin_status api_total(countmin_handle* opaque, double seconds,

@@ -77,7 +77,6 @@ cdef countmin_status count_block(Engine engine, Batch* batch, Block* block,
     cdef uint64_t used = min(batch.reserved[0], block.count_sum)
     batch.reserved[0] -= used
     release_room(engine, used)
-    settle(engine)
     if block.sum_overflows or block.count_sum > room_in(engine):
         block.size = leading_that_fit(block, room_in(engine))
         stop = COUNTMIN_OVERFLOW
@@ -174,7 +173,9 @@ cdef bint is_readable(Column keys, Block* block) noexcept nogil:
 cdef countmin_status work_through(Engine engine, Batch* batch, Block* block, bint counting,
                                   Caller caller) noexcept nogil:
     """Count or estimate the batch. For Python without the GIL, only as much as takes a moment."""
-    cdef Py_ssize_t most = min(MOST_BLOCK_BYTES // (batch.keys.item_size + 1) + 1, <size_t>BLOCK)
+    cdef Py_ssize_t most = BLOCK
+    if batch.keys.item_size > MOST_BLOCK_BYTES // BLOCK:
+        most = MOST_BLOCK_BYTES // batch.keys.item_size + 1
     cdef int64_t start = elapsed_time() if caller == RELEASED_GIL else 0
     cdef countmin_status status = COUNTMIN_OK
     if counting:

@@ -44,7 +44,10 @@ cdef inline bint enqueue_object(Engine engine, object item, bint keeps_keys, uin
                                 Memo* memo) noexcept:
     cdef uint8_t[TEXT_ROOM] room
     cdef Key key
-    return hash_quickly(engine, item, memo, room, &key) and enqueue(engine, &key, keeps_keys, count)
+    cdef Pair state
+    return read_quickly(
+        item, engine.counts.hashing.murmur_seed, memo, room, &key, &state
+    ) and enqueue(engine, &key, state, keeps_keys, count)
 
 
 cdef inline int add_object(Engine engine, object item, uint64_t count, int64_t at,

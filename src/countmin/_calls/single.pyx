@@ -9,22 +9,23 @@ from countmin._keys.object_hash cimport read_slowly
 from countmin._keys.objects cimport Writer, missing_key_error, writer_free, writer_init
 
 
-cdef inline int act_on_key(Engine engine, const Key* key, Action action, uint64_t count, int64_t at,
-                           Answer* answer) except -1:
+cdef inline int act_on_key(Engine engine, Key* key, Pair state, Action action, uint64_t count,
+                           int64_t at, Answer* answer) except -1:
     cdef countmin_status status = COUNTMIN_OK
     if action == HASH:
-        answer.estimate = key.hash
+        answer.estimate = murmur_finish(state)
         return 0
     cdef int entered = enter(engine)
     if action == ADD or action == ADD_AND_ESTIMATE:
-        status = engine.add_key(key, count, at, NULL if action == ADD else &answer.estimate)
+        status = engine.add_key(key, state, count, at, NULL if action == ADD else &answer.estimate)
     else:
         settle(engine)
+        key.hash = murmur_finish(state)
         answer.estimate = counts_estimate(&engine.counts, key, &answer.lower)
         if action == BOUND:
             widen_bounds(&engine.counts.table, answer.noise, &answer.lower, &answer.estimate)
         elif action == RAISE_TO and count >= answer.estimate:
-            status = engine.add_key(key, count - answer.estimate, at, NULL)
+            status = engine.add_key(key, state, count - answer.estimate, at, NULL)
     lock_leave(&engine.lock, entered)
     if status:
         raise engine.refusal(status, at)
@@ -37,14 +38,13 @@ cdef int act_on_object(Engine engine, object item, Action action, uint64_t count
     cdef Key key
     cdef Pair state
     cdef uint8_t[TEXT_ROOM] room
-    if hash_quickly(engine, item, memo, room, &key):
-        return act_on_key(engine, &key, action, count, at, answer)
+    if read_quickly(item, engine.counts.hashing.murmur_seed, memo, room, &key, &state):
+        return act_on_key(engine, &key, state, action, count, at, answer)
     cdef Writer writer
     writer_init(&writer, engine.counts.keeps_keys)
     try:
         if not read_slowly(item, engine.counts.hashing.murmur_seed, &writer, memo, &key, &state):
             raise missing_key_error(item)
-        key.hash = murmur_finish(state)
-        return act_on_key(engine, &key, action, count, at, answer)
+        return act_on_key(engine, &key, state, action, count, at, answer)
     finally:
         writer_free(&writer)

@@ -3,11 +3,12 @@ from libc.stdint cimport int64_t, uint64_t, UINT64_MAX
 from countmin cimport countmin_status
 from countmin._blocks.block cimport Block
 from countmin._engine.counts cimport Counts, Present
-from countmin._engine.lock cimport CTRL_C, WITH_GIL, Hold, lock_enter
+from countmin._engine.lock cimport CTRL_C, WITH_GIL, Hold, lock_enter, lock_leave
 from countmin._engine.lock_state cimport Lock
 from countmin._engine.queue cimport Queue, queue_hash, queue_key
 from countmin._keys.encoding cimport Key
 from countmin._support.shims cimport atomic_load, likely
+from countmin.cmsketch_core cimport Pair
 
 
 cdef class Engine:
@@ -17,8 +18,7 @@ cdef class Engine:
     cdef bint has_clock
     cdef bint needs_times  # it has no clock, and may have no present
     cdef Counts counts
-    cdef bytes merge_key  # equal in sketches that can merge
-    cdef const char* merge_text  # the same, for use without the GIL
+    cdef uint64_t[10] merge_fields
     cdef uint64_t[2] file_identity
     cdef object memory
     cdef readonly object parameters
@@ -31,9 +31,9 @@ cdef class Engine:
     # A window overrides these.
     cdef int read_clock(self) except -1
     cdef object refusal(self, countmin_status status, int64_t at)
-    # For these, callers hold the lock. For all but the first two, they have also settled.
+    # For these, callers hold the lock. For absorb, they have also settled.
     cdef countmin_status take_time(self, double seconds, int64_t* at) noexcept nogil
-    cdef countmin_status add_key(self, const Key* key, uint64_t count, int64_t at,
+    cdef countmin_status add_key(self, Key* key, Pair state, uint64_t count, int64_t at,
                                  uint64_t* estimate) noexcept nogil
     cdef countmin_status add_block(self, Block* block) noexcept nogil
     cdef countmin_status absorb(self, Engine other) noexcept nogil
@@ -72,27 +72,39 @@ cdef inline uint64_t total_of(Engine engine) noexcept nogil:
     return engine.counts.table.state.total + engine.queue.total
 
 
+cdef inline uint64_t total_now(Engine engine) except? 0:
+    catch_up(engine)
+    cdef int entered = enter(engine)
+    cdef uint64_t total = total_of(engine)
+    lock_leave(&engine.lock, entered)
+    return total
+
+
 cdef inline uint64_t room_in(Engine engine) noexcept nogil:
     """How much more may be counted. Callers check this before they add or merge."""
     cdef uint64_t room = UINT64_MAX - total_of(engine)
     return room - min(room, atomic_load(&engine.reserved))  # other processes may have taken it
 
 
+cdef inline bint only_a_table(Engine engine) noexcept nogil:
+    """Whether it keeps neither keys nor times."""
+    return engine.counts.part_count == 1 and not engine.counts.keeps_keys
+
+
 cdef inline bint ignores_order(Engine engine) noexcept nogil:
     """Whether the same keys in any order give the same counts."""
-    cdef const Counts* counts = &engine.counts
-    return not (counts.keeps_keys or counts.part_count > 1 or counts.table.conservative)
+    return only_a_table(engine) and not engine.counts.table.conservative
 
 
 cdef inline bint can_queue(Engine engine, uint64_t count) noexcept nogil:
     return likely(not atomic_load(&engine.queue.closed) and count <= room_in(engine))
 
 
-cdef inline bint enqueue(Engine engine, const Key* key, bint keeps_keys,
+cdef inline bint enqueue(Engine engine, const Key* key, Pair state, bint keeps_keys,
                          uint64_t count) noexcept nogil:
     """Count a key in the present part, if can_queue. False if its bytes do not fit."""
     if keeps_keys and not queue_key(&engine.queue, key):
         return False
-    if queue_hash(&engine.queue, key.hash, count):
+    if queue_hash(&engine.queue, state, count):
         flush(engine)
     return True

@@ -19,7 +19,9 @@ from countmin._engine.lock_state cimport take_ticket
 from countmin._engine.noise cimport typical_noise
 from countmin._engine.queue cimport queue_init
 from countmin._support.shims cimport atomic_add
-from countmin.cmsketch_core cimport SATURATED, table_add, table_bytes, table_cells, table_update
+from countmin.cmsketch_core cimport (
+    SATURATED, murmur_finish, table_add, table_bytes, table_cells, table_update,
+)
 
 import errno
 
@@ -31,6 +33,7 @@ cdef enum:
     # Working through fewer slots is quicker than getting the GIL back from a busy thread.
     LENGTHY_SLOTS = 1 << 17
     CACHE_LINE = 64
+    FEW_KEYS = 32  # are counted sooner by way of the queue
 
 
 def shared_bytes(parameters):
@@ -46,8 +49,7 @@ cdef class Engine:
         cdef size_t size = counts_place(NULL, NULL, shared, parameters)
         cdef size_t start = 0
         self.parameters, self.clock = parameters, clock
-        self.merge_key = b"%d,%d,%d,%d,%d,%d,%d,%d,%d,%d" % parameters.merge_fields
-        self.merge_text = self.merge_key
+        self.merge_fields = parameters.merge_fields
         if shared:
             self.memory = np.frombuffer(shared_file.memory, np.uint8, size)
         else:  # NumPy asks the system for huge pages, which large tables need to be fast
@@ -117,14 +119,16 @@ cdef class Engine:
         at[0] = no_time()
         return COUNTMIN_OK
 
-    cdef countmin_status add_key(self, const Key* key, uint64_t count, int64_t at,
+    cdef countmin_status add_key(self, Key* key, Pair state, uint64_t count, int64_t at,
                                  uint64_t* estimate) noexcept nogil:
+        """`state` is the key's hash before its last step, which the queue takes in vectors."""
         if not estimate and can_queue(self, count) and enqueue(
-            self, key, self.counts.keeps_keys, count
+            self, key, state, self.counts.keeps_keys, count
         ):
             return COUNTMIN_OK
         if count > room_in(self):
             return COUNTMIN_OVERFLOW
+        key.hash = murmur_finish(state)
         count = add_at_once(self, self.counts.header.present.part, key, count, estimate != NULL)
         if estimate:
             estimate[0] = count
@@ -132,13 +136,26 @@ cdef class Engine:
 
     cdef countmin_status add_block(self, Block* block) noexcept nogil:
         """The caller has checked for overflow. Sets block.done."""
-        part_add(
-            self.counts.parts, block.hashes, block.keys, block.counts, block.size, block.estimates)
+        cdef size_t i
         block.done = block.size
+        if (
+            block.size < min(<size_t>FEW_KEYS, self.queue.capacity - self.queue.size)
+            and self.queue.finished == self.queue.size
+            and not (block.keys or block.estimates)
+            and can_queue(self, 0)
+        ):
+            for i in range(block.size):
+                queue_hash(
+                    &self.queue, Pair(block.hashes[i], 0), block.counts[i] if block.counts else 1)
+            self.queue.finished = self.queue.size
+        else:
+            settle(self)
+            part_add(self.counts.parts, block.hashes, block.keys, block.counts, block.size,
+                     block.estimates)
         return COUNTMIN_OK
 
     cdef countmin_status absorb(self, Engine other) noexcept nogil:
-        """Merge a sketch that has the same merge_key, or change nothing."""
+        """Merge a sketch that has the same merge fields, or change nothing."""
         if total_of(other) > room_in(self):
             return COUNTMIN_OVERFLOW
         part_merge(self.counts.parts, other.counts.parts)
@@ -146,13 +163,6 @@ cdef class Engine:
 
     cdef Present present_when_empty(self) noexcept nogil:
         return self.counts.header.present
-
-    def total(self):
-        catch_up(self)
-        cdef int entered = enter(self)
-        cdef uint64_t total = total_of(self)
-        lock_leave(&self.lock, entered)
-        return total
 
     def status(self):
         """One moment's total, typical noise and saturation, in a time that no count affects."""
@@ -192,7 +202,11 @@ cdef void flush(Engine engine) noexcept nogil:
         unusual |= queue.counts[i] ^ 1
     if unusual:
         weights = queue.counts
-    queue.size = queue.total = queue.text_size = 0
+    counts.table.kernels.finish_hashes(
+        queue.hashes + queue.finished, queue.second_halves + queue.finished, n - queue.finished)
+    queue.size = queue.finished = queue.total = queue.text_size = 0
+    for i in range(n if queue.keys else 0):
+        queue.keys[i].hash = queue.hashes[i]
     if counts.part_count > 1:
         table_update(&counts.table, queue.hashes, weights, n, NULL)
     part_add(&counts.parts[counts.header.present.part], queue.hashes, queue.keys, weights, n, NULL)

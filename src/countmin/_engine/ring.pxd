@@ -41,6 +41,13 @@ cdef inline bint is_surely_present(Ring ring) noexcept nogil:
     return ring.present.start <= time < ring.present.end - ROUGH_MARGIN
 
 
+cdef inline int catch_up_roughly(Engine engine) except -1:
+    """Bring any sketch to the present bucket, where `now` may be left behind."""
+    if engine.has_clock and not is_surely_present(<Ring>engine):
+        engine.read_clock()
+    return 0
+
+
 cdef inline void move_to(Ring ring, int64_t time) noexcept nogil:
     """Let time pass."""
     if time > ring.present.now:

@@ -2,7 +2,7 @@
 
 from libc.math cimport pow
 from libc.stdint cimport SIZE_MAX, UINT64_MAX
-from libc.string cimport memset, strcmp
+from libc.string cimport memcmp, memset
 
 from countmin cimport countmin_status
 from countmin._blocks.numbers cimport no_time
@@ -23,7 +23,7 @@ from countmin._engine.parameters import incompatible
 
 
 cdef bint can_merge(Engine engine, Engine other) noexcept nogil:
-    return not strcmp(engine.merge_text, other.merge_text)
+    return not memcmp(engine.merge_fields, other.merge_fields, sizeof(engine.merge_fields))
 
 
 cdef bint is_same_file(Engine engine, Engine other) noexcept nogil:

@@ -14,15 +14,16 @@ from countmin cimport (
 )
 from countmin._blocks.block cimport Block
 from countmin._blocks.numbers cimport no_time, time_of_seconds
-from countmin._engine.counts cimport Present, counts_estimate, part_add, part_merge
+from countmin._engine.counts cimport Present, counts_estimate, part_merge
 from countmin._engine.engine cimport Engine, add_at_once, room_in, settle, total_of
 from countmin._engine.ring cimport (
     Ring, expiring_at, expiring_total, follow_system_clock, move_to, oldest_bucket, part_of,
 )
+from countmin._engine.sorter cimport Sorter, sorter_add, sorter_finish, sorter_init
 from countmin._engine.timeline cimport bucket_of, further_than
 from countmin._keys.encoding cimport Key
 from countmin._support.shims cimport likely
-from countmin.cmsketch_core cimport saturating_sum, table_merge, table_update
+from countmin.cmsketch_core cimport Pair, murmur_finish, saturating_sum, table_merge, table_update
 
 from countmin._support.errors import LateEventError
 
@@ -69,7 +70,7 @@ cdef class WindowEngine(Ring):
             move_to(self, at[0])
         return COUNTMIN_OK
 
-    cdef countmin_status add_key(self, const Key* key, uint64_t count, int64_t at,
+    cdef countmin_status add_key(self, Key* key, Pair state, uint64_t count, int64_t at,
                                  uint64_t* estimate) noexcept nogil:
         cdef size_t part = 0
         cdef uint64_t lower = 0
@@ -78,6 +79,7 @@ cdef class WindowEngine(Ring):
             drop(self, count)
             if estimate:
                 settle(self)
+                key.hash = murmur_finish(state)
                 estimate[0] = counts_estimate(&self.counts, key, &lower)
             return COUNTMIN_OK
         if status:
@@ -88,7 +90,8 @@ cdef class WindowEngine(Ring):
                 return COUNTMIN_OVERFLOW
         accept_time(self, at, self.needs_times)
         if likely(part == self.present.part):
-            return Engine.add_key(self, key, count, at, estimate)
+            return Engine.add_key(self, key, state, count, at, estimate)
+        key.hash = murmur_finish(state)
         count = add_at_once(self, part, key, count, estimate != NULL)
         if estimate:
             estimate[0] = count
@@ -101,8 +104,11 @@ cdef class WindowEngine(Ring):
         cdef int64_t at
         if block.from_c and self.on_system_clock:
             follow_system_clock(self)
+        settle(self)
         block.done = 0
-        cdef size_t summed = 0  # the sum takes the keys of many buckets in one go
+        cdef size_t summed = 0
+        cdef Sorter sorter
+        sorter_init(&sorter, &self.counts, block)
         while block.done < block.size:
             if block.any_missing and block.missing[block.done]:
                 block.done += 1
@@ -110,14 +116,14 @@ cdef class WindowEngine(Ring):
             at = block.times[block.done] if block.times else block.at
             status = find_part(self, at, leads, &part)
             if status or (leads and at >= self.present.end):
-                add_to_sum(self, block, summed, block.done)
+                count_waiting(&sorter, summed, block.done)
                 summed = block.done
             end = block.done + 1
             if status == COUNTMIN_OK:
                 accept_time(self, at, leads)
                 if not block.estimates:
                     end = end_of_stretch(self, block, part, leads)
-                add_to_part(self, block, part, end)
+                sorter_add(&sorter, part, block.done, end)
             elif status == COUNTMIN_LATE and self.drops_late:
                 status = COUNTMIN_OK
                 drop(self, block.counts[block.done] if block.counts else 1)
@@ -125,11 +131,11 @@ cdef class WindowEngine(Ring):
             else:
                 break
             if block.estimates:
-                add_to_sum(self, block, summed, end)
+                count_waiting(&sorter, summed, end)
                 summed = end
                 block.estimates[block.done] = estimate_in_block(self, block)
             block.done = end
-        add_to_sum(self, block, summed, block.done)
+        count_waiting(&sorter, summed, block.done)
         return status
 
     cdef countmin_status absorb(self, Engine other) noexcept nogil:
@@ -199,18 +205,13 @@ cdef size_t end_of_stretch(WindowEngine window, const Block* block, size_t part,
     return end
 
 
-cdef inline void add_to_sum(WindowEngine window, const Block* block, size_t start,
-                            size_t end) noexcept nogil:
-    table_update(&window.counts.table, block.hashes + start,
-                 block.counts + start if block.counts else NULL, end - start, NULL)
-
-
-cdef inline void add_to_part(WindowEngine window, const Block* block, size_t part,
-                             size_t end) noexcept nogil:
-    cdef size_t start = block.done
-    part_add(&window.counts.parts[part], block.hashes + start,
-             block.keys + start if block.keys else NULL,
-             block.counts + start if block.counts else NULL, end - start, NULL)
+cdef void count_waiting(Sorter* sorter, size_t summed, size_t end) noexcept nogil:
+    """Count all that is waiting: the sum takes the keys of many buckets in one go."""
+    cdef const Block* block = sorter.block
+    if summed < end:
+        table_update(&sorter.counts.table, block.hashes + summed,
+                     block.counts + summed if block.counts else NULL, end - summed, NULL)
+        sorter_finish(sorter)
 
 
 cdef uint64_t estimate_in_block(WindowEngine window, const Block* block) noexcept nogil:

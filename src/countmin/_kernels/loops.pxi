@@ -8,9 +8,9 @@ from libc.string cimport memcpy
 from countmin._keys.encoding cimport AS_INT, Key, key_of_integer, key_state
 from countmin._support.shims cimport atomic_store, bit_count, likely, prefetch_far
 from countmin.cmsketch_core cimport (
-    BLOCK, FIRST_SLOTS, MAX_DEPTH, MOST_LEVELS, PACKED, SATURATED, Kernels, Pair, Scale, Summary,
-    Table, cell_t, column_of, count_of, mix, murmur_finish, row_hash, saturating_sum, scaled,
-    sums_counters,
+    BLOCK, FIRST_SLOTS, MAX_DEPTH, MOST_LEVELS, PACKED, SATURATED, Hashing, Kernels, Pair, Scale,
+    Summary, Table, cell_t, column_of, count_of, mix, murmur_finish, row_hash, saturating_sum,
+    scaled, sums_counters,
 )
 
 include "hashing.pxi"

@@ -37,32 +37,48 @@ cdef inline uint64_t raise_least(cell_t* cells, size_t width, size_t depth, cons
     return least
 
 
+cdef inline uint64_t touch_rows(cell_t* cells, const Table* table, size_t depth, uint64_t hash,
+                                bint adding, uint64_t count) noexcept nogil:
+    """A key's estimate, after a plain add if `adding`."""
+    cdef const Hashing* hashing = table.hashing
+    cdef cell_t* place
+    cdef cell_t least = <cell_t>UINT64_MAX
+    cdef bint capped = False
+    cdef size_t row, width = table.width
+    for row in range(depth):
+        place = cells + column_of(mix(<uint32_t>hash, <uint32_t>(hash >> 32),
+                                      hashing.low_factors[row], hashing.high_factors[row]), width)
+        if adding:
+            place[0] = raised(place[0], count, &capped)
+        least = min(least, place[0])
+        cells += width
+    note_capped(table, capped)
+    return least
+
+
+cdef inline uint64_t touch_one(cell_t* cells, const Table* table, uint64_t hash, bint adding,
+                               uint64_t count) noexcept nogil:
+    if table.depth == 7:  # the default, unrolled
+        return touch_rows(cells, table, 7, hash, adding, count)
+    return touch_rows(cells, table, table.depth, hash, adding, count)
+
+
 cdef uint64_t add_one(cell_t* cells, const Table* table, uint64_t hash,
                       uint64_t count) noexcept nogil:
     cdef uint32_t[MAX_DEPTH] mixed
-    cdef cell_t* place
-    cdef uint64_t least = UINT64_MAX
     cdef bint capped = False
-    cdef size_t row, width = table.width, depth = table.depth
-    if table.conservative:
-        for row in range(depth):
-            mixed[row] = staged(row_hash(table, row, hash), width)
-        least = raise_least(cells, width, depth, mixed, 1, count, &capped)
-    else:
-        for row in range(depth):
-            place = cells + row * width + column_of(row_hash(table, row, hash), width)
-            place[0] = raised(place[0], count, &capped)
-            least = min(least, <uint64_t>place[0])
+    cdef size_t row
+    if not table.conservative:
+        return touch_one(cells, table, hash, True, count)
+    for row in range(table.depth):
+        mixed[row] = staged(row_hash(table, row, hash), table.width)
+    cdef uint64_t least = raise_least(cells, table.width, table.depth, mixed, 1, count, &capped)
     note_capped(table, capped)
     return least
 
 
 cdef uint64_t estimate_one(cell_t* cells, const Table* table, uint64_t hash) noexcept nogil:
-    cdef cell_t least = <cell_t>UINT64_MAX
-    cdef size_t row, width = table.width
-    for row in range(table.depth):
-        least = min(least, cells[row * width + column_of(row_hash(table, row, hash), width)])
-    return least
+    return touch_one(cells, table, hash, False, 0)
 
 
 cdef inline bint raise_tile(cell_t* cells, size_t width, size_t depth, const uint32_t* mixed,

@@ -1,19 +1,28 @@
 """The methods that run in users' hot loops, with no Python frame in the way."""
 
 cimport cython
-from libc.stdint cimport int64_t, uint64_t, UINT64_MAX
+from cpython.object cimport PyObject
+from libc.stdint cimport int64_t, uint8_t, uint64_t, UINT64_MAX
 
 from countmin._blocks.numbers cimport as_count, as_time, no_time
 from countmin._calls.queries cimport query_many
 from countmin._calls.single cimport (
     ADD_AND_ESTIMATE, BOUND, RAISE_TO, Answer, act_on_object, add_object, estimate_object,
+    hash_quickly,
 )
 from countmin._calls.update cimport update
-from countmin._engine.engine cimport Engine, catch_up, enter, settle
-from countmin._engine.lock cimport lock_leave
+from countmin._engine.engine cimport (
+    Engine, catch_up, enter, only_a_table, room_in, settle, total_now,
+)
+from countmin._engine.lock cimport gil_suffices, lock_leave
 from countmin._engine.noise cimport Noise, error_bound
-from countmin._engine.ring cimport Ring, is_surely_present
+from countmin._engine.ring cimport catch_up_roughly
+from countmin._keys.encoding cimport Key
+from countmin._keys.objects cimport TEXT_ROOM
 from countmin._sketches.owner cimport engine_of
+from countmin._support.integers cimport as_int
+from countmin._support.shims cimport likely
+from countmin.cmsketch_core cimport TableState, table_add, table_estimate
 
 import math
 from types import GenericAlias
@@ -23,6 +32,8 @@ from countmin._support.arguments import probability
 
 cdef enum:
     MOST_MEASUREMENTS = 32
+
+cdef PyObject* spare_int = NULL
 
 
 @cython.final
@@ -47,12 +58,70 @@ cdef Measurement measurement_at(CompiledSketch sketch, object confidence):
 
 cdef inline Engine caught_up(CompiledSketch sketch):
     cdef Engine engine = engine_of(sketch)
-    catch_up(engine)
+    catch_up_roughly(engine)
+    return engine
+
+
+cdef inline Engine ready_for(CompiledSketch window, int64_t at):
+    """An event's own time is compared with the exact present."""
+    cdef Engine engine = engine_of(window)
+    if at == no_time():
+        catch_up_roughly(engine)
+    else:
+        catch_up(engine)
     return engine
 
 
 cdef inline object as_keys(object keys):
     return engine_of(<CompiledSketch>keys) if isinstance(keys, CompiledSketch) else keys
+
+
+# `s[key] += 1` is a read and then a write. After one write, the next read keeps the key's hash and
+# estimate, so that the write need not find them again. Loops that only read keep nothing.
+
+cdef inline uint64_t changes_of(Engine engine) noexcept:
+    cdef const TableState* state = engine.counts.table.state
+    return state.adds + state.rewrites + engine.queue.size
+
+
+cdef inline bint is_lone_table(Engine engine) noexcept:
+    return gil_suffices(&engine.lock) and only_a_table(engine)
+
+
+cdef inline uint64_t read_count(CompiledSketch sketch, object item) except? 0:
+    cdef Engine engine = engine_of(sketch)
+    cdef uint8_t[TEXT_ROOM] room
+    cdef Key key
+    cdef uint64_t estimate
+    if not (likely(is_lone_table(engine)) and hash_quickly(engine, item, NULL, room, &key)):
+        catch_up_roughly(engine)
+        return estimate_object(engine, item, NULL)
+    settle(engine)
+    estimate = table_estimate(&engine.counts.table, key.hash)
+    if sketch.expects_write:
+        sketch.expects_write = False
+        sketch.read_hash, sketch.read_estimate = key.hash, estimate
+        sketch.read_changes = changes_of(engine)
+        sketch.read_key = item  # a reference, so that no other key can take its address
+    return estimate
+
+
+cdef inline bint write_what_was_read(CompiledSketch sketch, Engine engine, object item,
+                                     uint64_t target) noexcept:
+    if not is_lone_table(engine):
+        return False
+    cdef uint64_t count = target - sketch.read_estimate
+    cdef bint known = likely(
+        item is sketch.read_key is not None
+        and sketch.read_changes == changes_of(engine)
+        and target >= sketch.read_estimate
+        and count <= room_in(engine)
+    )
+    if known:
+        table_add(&engine.counts.table, sketch.read_hash, count)
+    sketch.expects_write = True
+    sketch.read_key = None
+    return known
 
 
 cdef class CompiledSketch(EngineOwner):
@@ -72,7 +141,7 @@ cdef class CompiledSketch(EngineOwner):
         cdef Answer answer
         act_on_object(
             engine_of(self), key, ADD_AND_ESTIMATE, as_count(count), no_time(), NULL, &answer)
-        return answer.estimate
+        return as_int(answer.estimate, &spare_int)
 
     def update(self, keys=None, counts=None, *, threads=1):
         """Count many keys.
@@ -101,7 +170,7 @@ cdef class CompiledSketch(EngineOwner):
 
         A key that was never added can estimate above 0. Narrow cells stop at their maximum.
         """
-        return estimate_object(caught_up(self), key, NULL)
+        return as_int(estimate_object(caught_up(self), key, NULL), &spare_int)
 
     def get(self, key, default=0):
         """The key's estimate, or `default` if that is 0."""
@@ -150,15 +219,18 @@ cdef class CompiledSketch(EngineOwner):
 
     def total(self):
         """The exact sum of all counts. In a window, those of the last `span` seconds."""
-        return engine_of(self).total()
+        return as_int(total_now(engine_of(self)), &spare_int)
 
     def __getitem__(self, key):
-        return estimate_object(caught_up(self), key, NULL)
+        return as_int(read_count(self, key), &spare_int)
 
     def __setitem__(self, key, value):
         cdef uint64_t target = as_count(value)
         cdef Answer answer
-        act_on_object(engine_of(self), key, RAISE_TO, target, no_time(), NULL, &answer)
+        cdef Engine engine = engine_of(self)
+        if write_what_was_read(self, engine, key, target):
+            return
+        act_on_object(engine, key, RAISE_TO, target, no_time(), NULL, &answer)
         if target < answer.estimate:
             raise ValueError(
                 f"a count cannot be lowered, here from {answer.estimate} to {target}: a sketch "
@@ -185,18 +257,15 @@ cdef class CompiledWindow(CompiledSketch):
         """Count `key`, `count` times, at the time `at` or now."""
         cdef uint64_t weight = as_count(count)
         cdef int64_t time = no_time() if at is None else as_time(at)
-        cdef Engine engine = engine_of(self)
-        if at is not None or not (engine.has_clock and is_surely_present(<Ring>engine)):
-            catch_up(engine)
-        add_object(engine, key, weight, time, NULL)
+        add_object(ready_for(self, time), key, weight, time, NULL)
 
     def add_and_estimate(self, key, count=1, at=None):
         """Count `key` as add() does, and return its new estimate, as one step."""
         cdef uint64_t weight = as_count(count)
         cdef int64_t time = no_time() if at is None else as_time(at)
         cdef Answer answer
-        act_on_object(caught_up(self), key, ADD_AND_ESTIMATE, weight, time, NULL, &answer)
-        return answer.estimate
+        act_on_object(ready_for(self, time), key, ADD_AND_ESTIMATE, weight, time, NULL, &answer)
+        return as_int(answer.estimate, &spare_int)
 
     def update(self, keys=None, counts=None, at=None, *, threads=1):
         """Count many keys.

@@ -20,6 +20,8 @@ def sized(
     memory: int | str | None,
 ) -> Parameters:
     """The defaults, with the width and depth that the sizing keywords ask for."""
+    if epsilon is delta is width is depth is memory is None:
+        return defaults
     _at_most_one(epsilon=epsilon, width=width, memory=memory)
     _at_most_one(delta=delta, depth=depth)
     if delta is not None:
@@ -32,8 +34,6 @@ def sized(
         size = byte_size("memory", memory)
         width = whole_number("memory", size, column, column * WIDTH_LIMIT) // column
     width = defaults.width if width is None else whole_number("width", width, 1, WIDTH_LIMIT)
-    if (width, depth) == (defaults.width, defaults.depth):
-        return defaults
     return defaults._replace(width=width, depth=depth)
 
 
