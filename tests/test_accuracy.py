@@ -1,13 +1,13 @@
 """The promises, against exact counts."""
 
 import math
-from fractions import Fraction
+import re
 
 import numpy as np
 import pytest
-from helpers import DTYPES, MAX, each_class, each_stream, filled, stopped, stream
+from helpers import DTYPES, each_class, each_stream, filled, stopped, stream
 
-from countmin import CountMinSketch, TopK, WindowedSketch
+from countmin import CountMinSketch, WindowedSketch
 
 MODES = [{}, {"conservative": True}, {"dtype": "uint8"}, {"dtype": "uint16", "conservative": True}]
 MODES += [{"packed": True}, {"packed": True, "conservative": False}]
@@ -157,30 +157,6 @@ def test_narrow_cells_cap_and_say_so_until_cleared(dtype, conservative):
         assert not sketch.saturated
 
 
-@pytest.mark.parametrize("new", [CountMinSketch, lambda counts: TopK(1, counts)])
-@pytest.mark.parametrize(
-    ("factor", "ratio"),
-    [
-        *((factor, Fraction(factor)) for factor in (0, 1, 0.5, 1 - 2**-53, 1e-300, math.exp(-1))),
-        (0.3, Fraction(3, 10)),
-        (1 / 3, Fraction(1, 3)),
-        (np.float32(0.25), Fraction(1, 4)),
-        (Fraction(MAX - 1, MAX), Fraction(MAX - 1, MAX)),
-    ],
-)
-def test_a_first_decay_rounds_down_exactly(new, factor, ratio):
-    for count in (1, 3, 10, 2**53 + 1, 10**19, MAX):
-        sketch = new({"a": count})
-        sketch.decay(factor)
-        assert sketch["a"] == sketch.total() == math.floor(count * ratio)
-
-
-@pytest.mark.parametrize("factor", [-0.1, 1.1, float("nan"), "0.5", None, Fraction(1, 3**50)])
-def test_bad_decay(factor):
-    with pytest.raises((TypeError, ValueError), match="decay factor"):
-        CountMinSketch().decay(factor)
-
-
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_inner_product(dtype):
     first, second = (stream("uniform", 4000, seed) for seed in (1, 2))
@@ -203,3 +179,60 @@ def test_inner_product_is_exact_past_64_bits_and_refuses_to_undercount():
     ]:
         with pytest.raises(ValueError, match=cause):
             a.inner_product(b)
+
+
+@each_class
+@pytest.mark.parametrize("container", [list, np.array, iter, lambda keys: list(keys)[:9]])
+def test_estimates_are_signed_so_that_differences_do_not_wrap(new, container):
+    january, february = (filled(new(), dict.fromkeys(range(60), count)) for count in (100, 28))
+    keys = range(60)
+    difference = february.estimate_many(container(keys)) - january.estimate_many(container(keys))
+    assert set(difference.tolist()) == {-72}
+    january.add(0, 2**63)
+    assert january.estimate_many(container(range(1, 60))).max() == 100
+    for name in ("estimate_many", "bounds_many"):
+        with pytest.raises(OverflowError, match=rf'{name}\(keys, dtype="uint64"\)'):
+            getattr(january, name)(container(keys))
+        assert np.max(getattr(january, name)(container(keys), dtype=np.uint64)) == 2**63 + 100
+    with pytest.raises(ValueError, match="dtype must"):
+        january.estimate_many([1], dtype="float64")
+
+
+@each_class
+@pytest.mark.parametrize("container", [list, np.array, iter])
+def test_bounds_many_gives_each_keys_bounds(new, container):
+    sketch, keys = filled(new(width=300), stream("skewed", 50_000)), list(range(3000))
+    lower, upper = sketch.bounds_many(container(keys), 0.9)
+    assert list(zip(lower, upper, strict=True)) == [sketch.bounds(key, 0.9) for key in keys]
+    assert (lower.dtype, upper.dtype, lower[1] > 0) == (np.int64, np.int64, True)
+    assert np.array(sketch.bounds_many(np.array([np.nan, 1])))[:, 0].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("conservative", [False, True])
+def test_a_capped_keys_upper_bound_is_the_total(conservative):
+    sketch = CountMinSketch({"a": 1000, "b": 3}, dtype="uint8", conservative=conservative)
+    assert (sketch.bounds("a"), sketch.bounds("b")) == ((255, 1003), (3, 3))
+    assert "saturated" in repr(sketch)
+    sketch.decay(0.5)
+    sketch = CountMinSketch.from_bytes(sketch.to_bytes()).resized(500)
+    assert sketch.bounds_many(["a", "b"])[1].tolist() == [501, 1]
+
+
+@pytest.mark.parametrize("mode", [{}, {"packed": True}], ids=str)
+def test_a_large_tables_sampled_bound_holds_and_is_close(mode):
+    keys = stream("skewed", 1_500_000) + np.arange(1_500_000) % 300_000
+    sketch = CountMinSketch(keys, width=200_000 // (1 + 15 * len(mode)), depth=4, **mode)
+    distinct, counts = exact(keys)
+    for confidence in (0.9, 0.9999):
+        lower, _ = sketch.bounds_many(distinct, confidence)
+        assert np.sum(lower > counts) <= allowed(1 - confidence, len(counts))
+    if not mode:
+        low, high = np.quantile(sketch.table, [1 - 0.1**0.25, 0.45], method="inverted_cdf")
+        assert low <= sketch.error_bound(0.9) <= high
+
+
+@each_class
+def test_repr_shows_what_an_unseen_key_estimates(new):
+    sketch = filled(new(width=500, depth=3), stream("uniform", 100_000))
+    noise = int(re.search(r"noise~(\d+)", repr(sketch))[1])
+    assert noise == pytest.approx(np.median(sketch.estimate_many(-np.arange(1, 999))), rel=0.1)

@@ -14,6 +14,12 @@ import countmin
 EXAMPLES = ROOT / "examples"
 
 
+def test_collocations():
+    output = python(ROOT / "examples/collocations.py").stdout
+    packed, default = (int(line.split()[-1]) for line in output.splitlines()[-2:])
+    assert (packed >= 97, default < 30) == (True, True)
+
+
 def test_the_main_job():
     output = python(EXAMPLES / "stdlib_tokens.py").stdout
     rows = re.findall(r"^ *\d+  '\w+' +(\d+) +(\d+) +(\d+)$", output.replace(",", ""), re.M)

@@ -12,4 +12,6 @@ from helpers import ROOT
 def test_input(path):
     for library in fuzzing_text.LIBRARIES.get(path.parent.name, []):
         pytest.importorskip(library)
-    (fuzzing.TARGETS | fuzzing_text.TARGETS)[path.parent.name](path.read_bytes())
+    accepted = (fuzzing.TARGETS | fuzzing_text.TARGETS)[path.parent.name](path.read_bytes())
+    if path.parent.name == "stored" and path.name.startswith("seed"):
+        assert accepted  # a seed that is refused leads the fuzzer nowhere

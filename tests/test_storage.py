@@ -2,13 +2,14 @@ import os
 import pickle
 import random
 import struct
+import sys
 import tracemalloc
 from pathlib import Path
 
 import model
 import numpy as np
 import pytest
-from helpers import ODD_KEYS, each_class, filled, one_by_one, stopped
+from helpers import ODD_KEYS, SANITIZED, each_class, filled, one_by_one, python, stopped
 
 import countmin
 from countmin import CountMinSketch, SketchFormatError, TopK, WindowedSketch
@@ -245,3 +246,40 @@ def test_metadata_that_would_not_come_back_is_refused(tmp_path):
         with pytest.raises((TypeError, ValueError), match=cause):
             CountMinSketch().save(tmp_path / "sketch.cms", metadata)
     assert not os.listdir(tmp_path)
+
+
+LARGE_TABLE = """
+import countmin, numpy, resource, sys
+def peak():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+sketch = countmin.{}
+sketch.update(numpy.arange(300_000), numpy.full(300_000, 2**40))
+start = peak()
+sketch.save(sys.argv[1])
+sketch.bounds(1), sketch.bounds_many(range(99), 0.999999), repr(sketch)
+saved = peak()
+assert countmin.load(sys.argv[1]) == sketch
+print((saved - start) / sketch.nbytes, (peak() - saved) / sketch.nbytes)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux" or SANITIZED, reason="reads the process's size")
+@pytest.mark.parametrize(
+    "new",
+    [
+        'CountMinSketch(memory="96M")',
+        'CountMinSketch(memory="96M", packed=True)',
+        'TopK(9, memory="96M")',
+    ],
+)
+def test_a_large_table_is_saved_loaded_and_compared_without_a_copy(new, tmp_path):
+    done = python("-c", LARGE_TABLE.format(new), tmp_path / "large.cms")
+    saving, loading = map(float, done.stdout.split())
+    assert (saving < 0.1, loading < 1.1) == (True, True)
+
+
+def test_each_class_loads_only_its_own(tmp_path):
+    TopK(2, ["a"]).save(tmp_path / "top.cms")
+    assert TopK.load(tmp_path / "top.cms").most_common() == [("a", 1)]
+    with pytest.raises(SketchFormatError, match="stored TopK, not a WindowedSketch"):
+        WindowedSketch.load(tmp_path / "top.cms")

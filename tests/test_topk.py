@@ -8,7 +8,7 @@ import pytest
 from helpers import ODD_KEYS, check_guarantees, filled, one_by_one, stream
 from model import MASK, Model, scaling
 
-from countmin import CountMinSketch, HotKey, TopK
+from countmin import CountMinSketch, HotKey, TopK, WindowedSketch
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -152,3 +152,45 @@ def test_bad_arguments():
         TopK(1).most_common(-1)
     with pytest.raises(ValueError, match="share must"):
         TopK(1).heavy_hitters(5)
+
+
+def test_noise_is_not_listed_as_counts():
+    flat = TopK(3, np.arange(3_000_000))
+    assert flat.most_common() == []
+    assert [(hot.lower, hot.estimate > 300) for hot in flat.ranking()] == [(1, True)] * 3
+    flat.add("hot", 1000)
+    assert [key for key, _ in flat.most_common()] == ["hot"]
+    window = filled(
+        WindowedSketch(top=3, clock=None), np.arange(500_000), at=np.arange(500_000) / 1e4
+    )
+    assert window.most_common() == window.snapshot().most_common() == []
+
+
+def test_keys_in_place_of_k_get_a_short_error():
+    for keys in (["word"] * 10**6, "text" * 10**6, np.arange(9)):
+        with pytest.raises(TypeError, match=r"^k must.{,99}TopK\(10, keys\)$"):
+            TopK(keys)
+        with pytest.raises(TypeError, match=r"^\w+ must.{,99}$"):
+            TopK(keys, 10)
+
+
+@pytest.mark.parametrize("shape", ["skewed", "uniform"])
+def test_a_window_of_many_buckets_lists_its_keys(shape):
+    keys = stream(shape, 600_000)
+    window = WindowedSketch(1440, 1440, top=10, clock=None, width=256)
+    window.update(keys, at=np.arange(len(keys)) * 1440 / len(keys))
+    truth = Counter(keys.tolist())
+    listed = window.ranking(10**6)
+    assert len(listed) == window.capacity
+    assert all(hot.lower <= truth[hot.key] <= hot.estimate == window[hot.key] for hot in listed)
+    unlisted = truth.keys() - {hot.key for hot in listed}
+    assert max(truth[key] for key in unlisted) <= window.cutoff
+    expected = truth.most_common(10) if shape == "skewed" else []
+    assert [key for key, _ in window.most_common()] == [key for key, _ in expected]
+
+
+def test_a_short_listing_starts_the_long_one():
+    top = TopK(1000, stream("uniform", 20_000), capacity=5000)
+    everything = [hot[:3] for hot in top.ranking(10**6)]
+    for n in (0, 1, 7, 300, 400):
+        assert [hot[:3] for hot in top.ranking(n)] == everything[:n]
