@@ -23,6 +23,21 @@ def pairs():
     return [f"{first} {second}" for first, second in pairwise(words())]
 
 
+def kmers(genome_length=1_000_000, reads=40_000, read_length=150, k=21):
+    """Of reads from a random genome, in which one base in 200 is misread."""
+    random = np.random.default_rng(6)
+    genome = random.integers(0, 4, genome_length, np.uint8)
+    starts = random.integers(0, genome_length - read_length, (reads, 1))
+    bases = genome[starts + np.arange(read_length)]
+    bases = (bases + (random.random(bases.shape) < 0.005)) % 4
+    texts = np.frombuffer(b"ACGT", np.uint8)[bases].view(f"S{read_length}").ravel().astype(str)
+    return [text[i : i + k] for text in texts.tolist() for i in range(read_length - k + 1)]
+
+
+def flat(length=5_000_000, distinct=1_000_000):
+    return [f"id{rank}" for rank in np.random.default_rng(7).integers(0, distinct, length).tolist()]
+
+
 def zipf_ranks(length, distinct=1_000_000, seed=1):
     weights = 1 / np.arange(1, distinct + 1) ** 1.1
     return np.random.default_rng(seed).choice(distinct, length, p=weights / weights.sum())

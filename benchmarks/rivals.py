@@ -6,6 +6,7 @@ import bounter
 import datasketches
 import hazy
 import madoka
+import sketches
 import zpds
 from timing import best_times, each
 
@@ -79,8 +80,13 @@ class Peers:
     def madoka(self):
         return madoka.CroquisUint64(self.width, self.depth, k=0)
 
+    @cached_property
+    def rusty(self):
+        return sketches.CountMinSketch(self.width, self.depth)
+
     def adds(self, keys):
         return {
+            "rusty-sketches": each(self.rusty.increment, keys),
             "DataSketches": each(self.datasketches.update, keys),
             "hazy": each(self.hazy.add, keys),
             "bounter": each(self.bounter.increment, keys),
@@ -90,6 +96,7 @@ class Peers:
 
     def queries(self, keys):
         return {
+            "rusty-sketches": each(self.rusty.estimate, keys),
             "DataSketches": each(self.datasketches.get_estimate, keys),
             "hazy": each(self.hazy.query, keys),
             "bounter": subscripts(self.bounter, keys),

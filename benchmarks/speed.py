@@ -50,12 +50,13 @@ class Contest:
         conservative = self.new(conservative=True, dtype="uint32")
         exact = {"Counter": lambda: increments(Counter(), text)()}
         for path, target, job, rivals in [
-            ("`add(str)`", self.target(4, 3), each(ours.add, text), adds),
+            ("`add(str)`", self.target(3.5, 3), each(ours.add, text), adds),
             ("`add(int)`", self.target(3.5, 3), each(ours.add, numbers),
              {name: number_adds[name] for name in ("DataSketches", "hazy")}),
-            ("`s[str]`", self.target(3, 2.5), subscripts(ours, text), peers.queries(text)),
+            ("`s[str]`", self.target(2.7, 2.5), subscripts(ours, text), peers.queries(text)),
             ("`add(str)`, beside `counter[key] += 1`", self.target(3, None), each(ours.add, text),
              exact),
+            ("`s[str] += 1`", self.target(3, None), increments(ours, text), exact),
             ("conservative `add(str)`", 3, each(conservative.add, text),
              {"bounter": adds["bounter"]}),
         ]:  # fmt: skip
@@ -132,6 +133,43 @@ class Contest:
         )
 
 
+def packed(report, text):
+    """Beside bounter at the same memory and depth."""
+    for memory in ("128K", "1M", "32M", "1G") if report.wants("packed") else ():
+        report.section(f"Packed, {memory}")
+        ours = CountMinSketch(text, packed=True, memory=memory)
+        theirs = Peers(2 * ours.width, ours.depth).bounter  # whose cells are half as large
+        theirs.update(text)
+        for path, target, own, rival in [
+            ("`update(list)`", 4, partial(ours.update, text), partial(theirs.update, text)),
+            ("`add(str)`", 3, each(ours.add, text), each(theirs.increment, text)),
+            (
+                "`estimate_many(list)`",
+                5,
+                partial(ours.estimate_many, text),
+                subscripts(theirs, text),
+            ),
+        ]:
+            report.compare(f"packed {path}", target, len(text), own, bounter=rival)
+
+
+def listings(report, numbers):
+    """Ten times the buckets, and so the candidates, should take about ten times as long."""
+    report.section("A window's `most_common(10)`", "us")
+    if report.wants("listing"):
+        few, many = (WindowedSketch(n, n, top=10, clock=None, width=512) for n in (144, 1440))
+        for window in (few, many):
+            keys = numbers[: 1000 * window.buckets] % 10**5
+            window.update(keys, at=np.arange(len(keys)) / 1000)
+        report.compare(
+            "listing 1,440 full buckets",
+            None,
+            1,
+            many.most_common,
+            **{"144 buckets": few.most_common},
+        )
+
+
 def hot_keys(report, name, text):
     report.section(f"TopK(100) of {name}")
 
@@ -151,7 +189,7 @@ def windows(report, text, numbers):
     report.section("WindowedSketch(60, 6)")
     window, plain = WindowedSketch(), CountMinSketch()
     report.compare(
-        "window `add`", 0.4, len(text), each(window.add, text), plain_add=each(plain.add, text)
+        "window `add`", 0.59, len(text), each(window.add, text), plain_add=each(plain.add, text)
     )
     few = text[:200_000]
 
@@ -197,10 +235,12 @@ def main():
         contest.arrays()
         contest.columns()
         contest.whole_tables()
+    packed(report, text)
     hot_keys(report, options.text, text)
     if options.text != "urls":
         hot_keys(report, "urls", inputs.urls(options.keys))
     windows(report, text, numbers)
+    listings(report, numbers)
     if options.chart:
         chart.draw(report.costs)
 

@@ -45,9 +45,12 @@ class Report:
         self.scale = {"ns/key": 1e9, "us": 1e6, "s": 1}[unit]
         self.heading = f"\n{title}\n\n| path | {unit} | fastest rival | ratio | target | |"
 
+    def wants(self, path):
+        return re.search(self.only, path)
+
     def compare(self, path, target, items, ours, **rivals):
         """`target` is the least ratio wanted, or None if the row is only for information."""
-        if not re.search(self.only, path):
+        if not self.wants(path):
             return
         if self.heading:
             print(self.heading, "|---|--:|---|--:|--:|---|", sep="\n")
