@@ -25,17 +25,16 @@ from countmin._engine.counts cimport counts_estimate
 from countmin._engine.engine cimport Engine, can_queue, enqueue, only_a_table, settle, total_of
 from countmin._engine.forks cimport lock_share
 from countmin._engine.lock cimport (
-    BORROWER, FROM_C, TAKEN, Caller, lock_both, lock_enter, lock_enter_in_turn, lock_leave,
+    BORROWER, FROM_C, Caller, end_loan, lock_both, lock_enter, lock_enter_in_turn, lock_leave,
     unlock_both,
 )
-from countmin._engine.lock_state cimport Lock
 from countmin._engine.whole cimport can_merge, is_same_file
 from countmin._keys.encoding cimport (
     AS_BYTES, AS_INT, AS_STR, BYTES_KEY, Key, key_of_bytes, key_of_integer, key_state,
 )
 from countmin._sketches.methods cimport CompiledSketch
 from countmin._sketches.owner cimport engine_of
-from countmin._support.shims cimport atomic_drop, atomic_store, likely
+from countmin._support.shims cimport atomic_load, atomic_store, likely
 from countmin.cmsketch_core cimport Pair, murmur_finish
 
 
@@ -77,6 +76,13 @@ cdef countmin_status check_caller(const Handle* handle, Caller caller) noexcept 
     if check(handle):
         return check(handle)
     return COUNTMIN_OK if handle.caller == caller else COUNTMIN_WRONG_TYPE
+
+
+cdef inline Caller caller_of(const Handle* handle) noexcept nogil:
+    """A forked child inherits a locked handle, but not the lock."""
+    if atomic_load(&(<Engine>handle.engine).lock.lent) == <uint64_t>handle:
+        return BORROWER
+    return FROM_C
 
 
 cdef countmin_status api_acquire(PyObject* sketch, countmin_handle** out) noexcept:
@@ -122,7 +128,7 @@ cdef countmin_status api_lock(countmin_handle* opaque, countmin_handle** locked)
     if check_caller(pair, FROM_C):
         return check_caller(pair, FROM_C)
     lock_enter_in_turn(&(<Engine>pair.engine).lock, FROM_C)
-    atomic_store(&(<Engine>pair.engine).lock.lent, 1)
+    atomic_store(&(<Engine>pair.engine).lock.lent, <uint64_t>&pair[1])
     pair[1].engine = pair.engine
     locked[0] = <countmin_handle*>&pair[1]
     return COUNTMIN_OK
@@ -132,11 +138,11 @@ cdef countmin_status api_unlock(countmin_handle* opaque) noexcept nogil:
     cdef Handle* handle = <Handle*>opaque
     if check_caller(handle, BORROWER):
         return check_caller(handle, BORROWER)
-    cdef Lock* lock = &(<Engine>handle.engine).lock
+    cdef PyObject* engine = handle.engine
+    cdef bint has_lock = caller_of(handle) == BORROWER
     handle.engine = NULL
-    if lock.lent:  # a forked child does not inherit the loan
-        atomic_drop(&lock.lent)
-        lock_leave(lock, TAKEN)
+    if has_lock:
+        end_loan(&(<Engine>engine).lock)
     return COUNTMIN_OK
 
 
@@ -185,7 +191,7 @@ cdef countmin_status api_add(countmin_handle* opaque, int key_type, uint64_t wor
     cdef countmin_status status = read_key(handle, key_type, word, data, &key, &state)
     if status:
         return status
-    cdef int entered = lock_enter(&(<Engine>handle.engine).lock, handle.caller)
+    cdef int entered = lock_enter(&(<Engine>handle.engine).lock, caller_of(handle))
     status = add_key(<Engine>handle.engine, &key, state, count, seconds, estimate)
     lock_leave(&(<Engine>handle.engine).lock, entered)
     return status
@@ -198,7 +204,7 @@ cdef countmin_status read_value(Handle* handle, const Key* key, double seconds,
     cdef uint64_t lower = 0
     if not out:
         return COUNTMIN_NULL_POINTER
-    cdef int entered = lock_enter(&(<Engine>handle.engine).lock, handle.caller)
+    cdef int entered = lock_enter(&(<Engine>handle.engine).lock, caller_of(handle))
     cdef countmin_status status = (<Engine>handle.engine).take_time(seconds, &at)
     if key and not status:
         settle(<Engine>handle.engine)
@@ -295,7 +301,7 @@ cdef countmin_status api_add_batch(countmin_handle* opaque, const countmin_batch
             describe(&batch.counts, UNSIGNED, given.counts, given.count_stride, given.length)
         if given.times and (<Engine>handle.engine).counts.part_count > 1:
             describe(&batch.times, FLOATING, given.times, given.time_stride, given.length)
-        status = work(<Engine>handle.engine, &batch, True, handle.caller)
+        status = work(<Engine>handle.engine, &batch, True, caller_of(handle))
     if counted:
         counted[0] = batch.done
     return status
@@ -312,7 +318,7 @@ cdef countmin_status api_estimate_batch(countmin_handle* opaque, const countmin_
     if not status:
         status = read_value(handle, NULL, seconds, &total)  # brings a window to that time
     batch.estimates = estimates
-    return status if status else work(<Engine>handle.engine, &batch, False, handle.caller)
+    return status if status else work(<Engine>handle.engine, &batch, False, caller_of(handle))
 
 
 cdef countmin_status merge_engines(Engine into, Engine other) noexcept nogil:

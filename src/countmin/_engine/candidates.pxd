@@ -13,4 +13,5 @@ cdef void candidates_merge(Candidates* top, const Table* table, const Candidates
 cdef void decay_lower_bounds(Candidates* top, Scale scale) noexcept nogil
 cdef void decay_upper_bounds(Candidates* top, Scale scale) noexcept nogil
 cdef void candidates_repair(Candidates* top, const Table* table) noexcept nogil
-cdef bint candidates_are_sound(const Candidates* top, const Table* table) noexcept nogil
+cdef bint candidates_are_intact(const Candidates* top, const Table* table) noexcept nogil
+cdef bint candidates_fit_table(const Candidates* top, const Table* table) noexcept nogil

@@ -18,9 +18,9 @@ from countmin._engine.key_set cimport (
     SHARED_KEY_BYTES, Candidate, candidate_at, is_key, set_find, set_insert, set_rebuild,
     set_replace_weakest, set_weakest,
 )
-from countmin._keys.encoding cimport hash_key
+from countmin._keys.encoding cimport AS_TAGGED, TUPLE_KEY, hash_key, key_extent
 from countmin._support.shims cimport likely
-from countmin.cmsketch_core cimport BLOCK, saturating_sum, scaled, table_estimate
+from countmin.cmsketch_core cimport BLOCK, murmur_tail, saturating_sum, scaled, table_estimate
 
 
 cdef void offer(Candidates* top, const Candidate* newcomer, bint ties_by_hash) noexcept nogil:
@@ -159,7 +159,7 @@ cdef void candidates_repair(Candidates* top, const Table* table) noexcept nogil:
     set_rebuild(top)
 
 
-cdef bint candidates_are_sound(const Candidates* top, const Table* table) noexcept nogil:
+cdef bint candidates_are_intact(const Candidates* top, const Table* table) noexcept nogil:
     """Whether a shared set's entries can be used, once its index and heap are rebuilt."""
     cdef Candidate entry
     cdef size_t i
@@ -173,7 +173,22 @@ cdef bint candidates_are_sound(const Candidates* top, const Table* table) noexce
             saturating_sum(entry.key.size, entry.key.item_forms) > SHARED_KEY_BYTES
         ):
             return False
+        if entry.key.kind > TUPLE_KEY or entry.key.form > AS_TAGGED:
+            return False
+        if key_extent(&entry.key):
+            entry.key.tail = murmur_tail(entry.key.data, entry.key.size, False)
         hash_key(&entry.key, table.hashing.murmur_seed)
-        if entry.key.hash != top.entries[i].key.hash:
+        if not is_key(top, &top.entries[i], &entry.key):
             return False
     return True
+
+
+cdef bint candidates_fit_table(const Candidates* top, const Table* table) noexcept nogil:
+    """Whether the bounds of an intact set are such as finished changes leave."""
+    cdef const Candidate* entry
+    cdef size_t i
+    for i in range(top.state.size):
+        entry = &top.entries[i]
+        if not (entry.lower or 1) <= entry.estimate <= table_estimate(table, entry.key.hash):
+            return False
+    return top.state.cutoff <= table.state.total

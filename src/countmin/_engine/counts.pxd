@@ -3,6 +3,7 @@ from libc.stdint cimport int64_t, uint64_t
 from countmin._engine.candidates cimport candidates_observe
 from countmin._engine.key_set cimport Candidates
 from countmin._engine.lock_state cimport LockState
+from countmin._engine.timeline cimport Timeline
 from countmin._keys.encoding cimport Key
 from countmin.cmsketch_core cimport BLOCK, Decay, Hashing, Table, table_update
 
@@ -17,7 +18,7 @@ cdef struct Present:
     uint64_t part  # and the part that counts it
     uint64_t dropped
     int64_t checked  # the time when the clock was last checked for a step,
-    int64_t elapsed_then  # and what the clock that nobody can set read then, or 0
+    int64_t elapsed_then  # and what the clock that nobody can set read then, or 0 if unknown
 
 # A change of many steps that is under way, from which another process can finish it.
 cdef struct Journal:
@@ -30,7 +31,7 @@ cdef struct Journal:
 # The start of a sketch's memory. It holds no pointers.
 cdef struct Header:
     LockState lock
-    uint64_t rest_of_its_cache_line[5]
+    uint64_t rest_of_its_cache_line[6]
     Present present
     Journal journal
 
@@ -47,6 +48,7 @@ cdef struct Counts:
     size_t part_count
     bint keeps_keys
     Hashing hashing
+    Timeline line  # a window's
 
 cdef size_t counts_place(Counts* counts, char* memory, bint shared, object parameters) except? 0
 cdef void counts_free(Counts* counts) noexcept nogil
@@ -55,7 +57,7 @@ cdef void part_merge(Part* part, const Part* other) noexcept nogil
 cdef void counts_expire(Counts* counts, size_t first, size_t n, Present after) noexcept nogil
 cdef void counts_decay(Counts* counts, uint64_t high, uint64_t low) noexcept nogil
 cdef void sum_parts(Counts* counts) noexcept nogil
-cdef bint counts_are_sound(const Counts* counts) noexcept nogil
+cdef bint counts_attach(Counts* counts, bint is_first) noexcept nogil
 cdef void counts_recover(void* counts) noexcept nogil
 
 

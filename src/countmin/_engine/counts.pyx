@@ -9,16 +9,17 @@ from libc.stdlib cimport calloc, free
 
 from countmin._blocks.numbers cimport max_time, no_time
 from countmin._engine.candidates cimport (
-    candidates_are_sound, candidates_estimate, candidates_merge, candidates_repair,
-    decay_lower_bounds, decay_upper_bounds,
+    candidates_are_intact, candidates_estimate, candidates_fit_table, candidates_merge,
+    candidates_repair, decay_lower_bounds, decay_upper_bounds,
 )
 from countmin._engine.key_set cimport (
-    CandidateState, set_clear, set_free, set_init, shared_set_bytes,
+    CandidateState, set_clear, set_free, set_init, set_rebuild, shared_set_bytes,
 )
+from countmin._engine.timeline cimport bucket_of, bucket_start
 from countmin._support.shims cimport in_order
 from countmin.cmsketch_core cimport (
-    INTERRUPTED, TableState, hashing_init, plan_decay, table_bytes, table_clear, table_decay,
-    table_estimate, table_init, table_merge, table_subtract,
+    DECAY_STEP, INTERRUPTED, TableState, hashing_init, plan_decay, table_bytes, table_clear,
+    table_decay, table_estimate, table_init, table_merge, table_subtract,
 )
 
 cdef enum:  # the journal's changes
@@ -53,6 +54,7 @@ cdef size_t counts_place(Counts* counts, char* memory, bint shared, object param
     cdef size_t cell_type = parameters.cell_type
     cdef bint conservative = parameters.conservative
     hashing_init(&counts.hashing, parameters.seed)
+    counts.line = Timeline(parameters.window, parameters.buckets)
     counts.header, counts.keeps_keys = <Header*>memory, capacity > 0
     counts.parts = <Part*>calloc(part_count, sizeof(Part))
     if not counts.parts:
@@ -146,25 +148,48 @@ cdef void counts_decay(Counts* counts, uint64_t high, uint64_t low) noexcept nog
     decay_upper_bounds(&counts.parts.top, journal.decay.scale)
 
 
-cdef bint is_sound(const Present* present, size_t part_count) noexcept nogil:
-    return present.part < part_count and (
-        part_count == 1 or present.now == no_time() or -max_time() <= present.now <= max_time())
-
-
-cdef bint counts_are_sound(const Counts* counts) noexcept nogil:
-    """Whether shared memory is in a state that some process could have left, the cells apart."""
-    cdef const Journal* journal = &counts.header.journal
-    cdef size_t i
-    for i in range(counts.part_count):
-        if not candidates_are_sound(&counts.parts[i].top, &counts.parts[i].table):
-            return False
-    return (
-        is_sound(&counts.header.present, counts.part_count)
-        and is_sound(&journal.after, counts.part_count)
-        and journal.change <= DECAYING
-        and journal.part_count <= counts.part_count
-        and journal.decay.done <= table_bytes(&counts.table)
+cdef bint is_sound(const Counts* counts, const Present* present) noexcept nogil:
+    if present.part >= counts.part_count:
+        return False
+    return counts.part_count == 1 or present.now == no_time() or (
+        -max_time() <= present.now <= max_time()
+        and -max_time() <= present.since <= max_time()
+        and present.bucket == bucket_of(counts.line, present.now)
+        and present.start == bucket_start(counts.line, present.bucket)
+        and present.end == bucket_start(counts.line, present.bucket + 1)
     )
+
+
+cdef bint can_recover(const Counts* counts) noexcept nogil:
+    """Whether shared memory is as a killed process could have left it, the cells apart."""
+    cdef const Journal* journal = &counts.header.journal
+    cdef size_t i, done = journal.decay.done, size = table_bytes(&counts.table)
+    for i in range(counts.part_count):
+        if counts.parts[i].table.state.flags >= 2 * INTERRUPTED or not candidates_are_intact(
+            &counts.parts[i].top, &counts.parts[i].table
+        ):
+            return False
+    if journal.change == CLEARING:
+        return journal.part_count <= counts.part_count and is_sound(counts, &journal.after)
+    if journal.change == DECAYING:
+        if counts.part_count > 1 or done > size or (done < size and done % DECAY_STEP):
+            return False
+    return journal.change <= DECAYING and is_sound(counts, &counts.header.present)
+
+
+cdef bint counts_attach(Counts* counts, bint is_first) noexcept nogil:
+    """Get shared memory ready for one more user. If it is damaged, change nothing and say False."""
+    cdef size_t i
+    if counts.header.journal.change != NO_CHANGE or not can_recover(counts):
+        return False
+    for i in range(counts.part_count):
+        if not candidates_fit_table(&counts.parts[i].top, &counts.parts[i].table):
+            return False
+    for i in range(counts.part_count):
+        set_rebuild(&counts.parts[i].top)  # cheaper than checking the index and heap, and as safe
+    if is_first:  # the machine may have restarted, and with it the clock that nobody can set
+        counts.header.present.elapsed_then = 0
+    return True
 
 
 cdef void counts_recover(void* context) noexcept nogil:
@@ -173,7 +198,7 @@ cdef void counts_recover(void* context) noexcept nogil:
     cdef Journal* journal = &counts.header.journal
     cdef Part* part
     cdef size_t i
-    if not counts_are_sound(counts):  # whoever is attaching will refuse the file
+    if not can_recover(counts):  # whoever is attaching will refuse the file
         return
     if journal.change == CLEARING:
         finish_clearing(counts, False)
@@ -186,4 +211,6 @@ cdef void counts_recover(void* context) noexcept nogil:
         if part.table.state.total:
             part.table.state.flags |= INTERRUPTED
         candidates_repair(&part.top, &part.table)
+    if counts.part_count > 1:  # it may have been following a step of the clock
+        counts.header.present.since = min(counts.header.present.since, counts.header.present.now)
     sum_parts(counts)

@@ -9,13 +9,13 @@ from countmin cimport COUNTMIN_NO_MEMORY, COUNTMIN_OK, COUNTMIN_OVERFLOW
 from countmin._blocks.numbers cimport no_time
 from countmin._engine.candidates cimport candidates_observe
 from countmin._engine.counts cimport (
-    Part, counts_are_sound, counts_estimate, counts_free, counts_place, counts_recover, part_add,
+    Part, counts_attach, counts_estimate, counts_free, counts_place, counts_recover, part_add,
     part_merge,
 )
-from countmin._engine.forks cimport lock_share
-from countmin._engine.key_set cimport set_bytes, set_rebuild
+from countmin._engine.forks cimport lock_attach, lock_share
+from countmin._engine.key_set cimport set_bytes
 from countmin._engine.lock cimport hold_begin, hold_end, lock_leave, raise_pending
-from countmin._engine.lock_state cimport take_ticket
+from countmin._engine.lock_tickets cimport join_users
 from countmin._engine.noise cimport typical_noise
 from countmin._engine.queue cimport queue_init
 from countmin._support.shims cimport atomic_add
@@ -23,7 +23,7 @@ from countmin.cmsketch_core cimport (
     SATURATED, murmur_finish, table_add, table_bytes, table_cells, table_update,
 )
 
-import errno
+import os
 
 import numpy as np
 
@@ -73,19 +73,15 @@ cdef class Engine:
 
     cdef int attach(self, object shared_file) except -1:
         cdef Hold hold
-        cdef size_t i
         self.shared_file, self.queue.closed = shared_file, 1
         self.file_identity[0], self.file_identity[1] = shared_file.identity
         self.lock.is_shared, self.lock.file = True, shared_file.lock_file
         self.lock.path = <bytes?>shared_file.reopening_path  # which shared_file keeps
         self.lock.recover, self.lock.context = counts_recover, &self.counts
-        lock_share(&self.lock, 1)
-        if not take_ticket(&self.lock):
-            raise OSError(errno.ENOLCK, "its file system cannot lock files", shared_file.path)
+        if (error := lock_attach(&self.lock)):
+            raise OSError(error, os.strerror(error), shared_file.path)
         self.hold(&hold, self)
-        cdef bint sound = counts_are_sound(&self.counts)
-        for i in range(self.counts.part_count if sound else 0):
-            set_rebuild(&self.counts.parts[i].top)  # cheaper than checking them, and as safe
+        cdef bint sound = counts_attach(&self.counts, join_users(&self.lock))
         hold_end(&hold)
         if not sound:
             raise shared_file.damaged("its state cannot be right")

@@ -28,6 +28,7 @@ cdef struct Hold:
 cdef int lock_wait(Lock* lock, Caller caller) noexcept nogil
 cdef void lock_give_way(Lock* lock) noexcept nogil
 cdef void wait_for_fork(Lock* lock) noexcept nogil
+cdef void end_loan(Lock* lock) noexcept nogil
 cdef int lock_both(Lock* first, Lock* second, Caller caller) noexcept nogil
 cdef void unlock_both(Lock* first, Lock* second) noexcept nogil
 cdef int hold_begin(Hold* hold, Lock* first, Lock* second, bint lengthy) except -1
@@ -43,7 +44,7 @@ cdef inline int lock_enter(Lock* lock, Caller caller) noexcept nogil:
     """Run no Python code until lock_leave."""
     if caller == WITH_GIL and gil_suffices(lock):
         return BY_GIL
-    if caller == BORROWER and likely(lock.lent):  # a forked child does not inherit the loan
+    if caller == BORROWER:
         atomic_store(&lock.in_call, 1)
         in_order()
         if not likely(not atomic_load(&lock.forking)):

@@ -9,15 +9,15 @@ one lock while holding another.
 
 The lock holds its holder's ticket. In a shared file, each process keeps a file lock on its ticket's
 byte, which the system drops when the process dies. So a waiter can ask whether the holder lives,
-and take over if not. Tickets, unlike process ids, are never given out twice.
+and take over if not. Tickets, unlike process ids, are not reused, and mean the same in containers.
 """
 
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from countmin._engine.forks cimport lock_share
-from countmin._engine.lock_state cimport byte_of
+from countmin._engine.lock_tickets cimport has_died
 from countmin._support.shims cimport pause_processor
-from countmin._support.system cimport byte_is_free, nap, yield_processor
+from countmin._support.system cimport elapsed_time, nap, yield_processor
 
 
 cdef extern from "Python.h" nogil:
@@ -30,7 +30,7 @@ cdef extern from "Python.h" nogil:
 cdef enum:
     SPINS = 2000  # about as long as a block of keys holds the lock
     YIELDS = 20
-    NAPS = 100  # between two looks at Ctrl-C
+    LONGEST_SLEEP = 20_000_000  # nanoseconds, between two looks at Ctrl-C
 
 
 cdef int raise_pending() except -1:
@@ -44,8 +44,7 @@ cdef bint takes_over(Lock* lock) noexcept nogil:
     return (
         lock.is_shared
         and holder != 0
-        and holder != lock.ticket
-        and byte_is_free(lock.file, byte_of(holder))
+        and has_died(lock, holder)
         and atomic_replace(&lock.state.holder, holder, lock.ticket)
     )
 
@@ -58,17 +57,20 @@ cdef bint is_held(Lock* lock) noexcept nogil:
 
 cdef void sleep_while_held(Lock* lock) noexcept nogil:
     """Without the GIL, and for a limited time."""
-    cdef size_t attempt
-    for attempt in range(<size_t>(YIELDS + NAPS)):
-        if not is_held(lock):
-            return
-        if attempt < YIELDS:
+    cdef int64_t end = elapsed_time() + LONGEST_SLEEP
+    cdef size_t attempt = 0
+    while is_held(lock):
+        # Among busy processes each yield can last a time slice, so the time may run out on those.
+        if attempt < YIELDS and elapsed_time() < end:
             yield_processor()
         elif takes_over(lock):
             lock.recover(lock.context)
             atomic_drop(&lock.state.holder)
-        else:
+        elif elapsed_time() < end:
             nap()
+        else:
+            return
+        attempt += 1
 
 
 cdef int lock_wait(Lock* lock, Caller caller) noexcept nogil:
@@ -114,6 +116,14 @@ cdef void wait_for_fork(Lock* lock) noexcept nogil:
         while atomic_load(&lock.forking):
             nap()
         atomic_replace(&lock.in_call, 0, 1)
+
+
+cdef void end_loan(Lock* lock) noexcept nogil:
+    """A fork that has stopped the borrower counts on nobody else getting in, so this waits too."""
+    lock_enter(lock, BORROWER)
+    atomic_drop(&lock.lent)
+    lock_leave(lock, BORROWED)
+    lock_leave(lock, TAKEN)
 
 
 cdef int lock_both(Lock* first, Lock* second, Caller caller) noexcept nogil:

@@ -7,20 +7,37 @@ later, so nobody gets more than an exact bucket would give.
 Time is counted in ticks, of which a token takes a whole number. Ticks wrap around, so only
 differences mean anything. In the engine's `Present`, `now` is the latest clock reading, and `start`
 is the ticks at that reading. A kill at any point can lose time, and never gains any.
+
+A process whose clock is behind `now` adds the difference from then on. If it set `now` back, one
+whose clock differs would see time leap at every call. Only the first call on a file that had no
+users does that, which `elapsed_then` shows by being 0: the machine may have restarted.
 """
 
 from libc.math cimport nextafter, INFINITY
 from libc.stdint cimport int64_t, uint64_t, INT64_MAX
 
-from countmin._blocks.numbers cimport as_count, as_time, no_time, time_of_seconds
+from countmin._blocks.numbers cimport as_time, no_time, time_of_seconds
 from countmin._calls.single cimport HASH, Answer, act_on_object
 from countmin._engine.counts cimport Present
 from countmin._engine.engine cimport Engine, enter
 from countmin._engine.lock cimport lock_leave
+from countmin._keys.objects cimport read_word
 from countmin._sketches.owner cimport EngineOwner, engine_of
 from countmin._support.shims cimport atomic_load, atomic_store, in_order, likely
 from countmin._support.system cimport elapsed_time
 from countmin.cmsketch_core cimport MAX_DEPTH, Table, column_of, row_hash, table_cells
+
+from countmin._support.arguments import whole_number
+
+
+cdef struct Request:
+    uint64_t hash
+    uint64_t tokens
+    # With a custom clock: its reading, twice, and the state just before that was taken.
+    int64_t reading
+    double seconds
+    uint64_t latest
+    uint64_t offset
 
 
 cdef class TokenBuckets(EngineOwner):
@@ -37,19 +54,43 @@ cdef class TokenBuckets(EngineOwner):
 
     def allow(self, key, cost=1):
         """Whether `key` may spend `cost` tokens now. If so they are spent, as one step."""
-        cdef int64_t reading = 0
-        return not ticks_to_wait(self, key, cost, True, &reading)
+        cdef Engine engine = engine_of(self)
+        cdef Request request = read_request(self, engine, key, cost)
+        return not ticks_to_wait(self, engine, &request, True)
 
     def retry_after(self, key, cost=1):
         """The seconds until allow() would say yes, or 0.0 if it would now. This spends nothing."""
-        cdef int64_t reading = 0
-        cdef uint64_t ticks = ticks_to_wait(self, key, cost, False, &reading)
+        cdef Engine engine = engine_of(self)
+        cdef Request request = read_request(self, engine, key, cost)
+        cdef uint64_t ticks = ticks_to_wait(self, engine, &request, False)
         cdef int64_t wait = (ticks - 1) // self.ticks_per_nanosecond + 1 if ticks else 0
-        cdef double now = reading / 1e9, seconds = wait / 1e9
+        cdef double now = request.seconds, seconds = wait / 1e9
         # A float of today's date is coarser than a nanosecond, and must not fall short.
-        if wait and no_time() < time_of_seconds(now + seconds) < reading + wait:
-            return nextafter(now + seconds, INFINITY) - now
+        while wait and no_time() < time_of_seconds(now + seconds) < request.reading + wait:
+            seconds = max(nextafter(now + seconds, INFINITY) - now, nextafter(seconds, INFINITY))
         return seconds
+
+
+cdef inline Request read_request(TokenBuckets buckets, Engine engine, object key,
+                                 object cost) except *:
+    """All that may run Python code, and so must come before the lock."""
+    cdef Request request = Request(0, 0, 0, 0, 0, 0)
+    cdef bint negative = False
+    cdef Answer hashed
+    if not likely(type(cost) is int and read_word(cost, &request.tokens, &negative)) or negative:
+        request.tokens = whole_number("cost", cost, 0, buckets.burst)
+    if request.tokens > buckets.burst:
+        raise ValueError(
+            f"a cost of {cost} is above the burst of {buckets.burst}, so it is never allowed")
+    act_on_object(engine, key, HASH, 0, 0, NULL, &hashed)
+    request.hash = hashed.estimate
+    if engine.clock is not None:
+        request.offset = atomic_load(&buckets.offset)
+        request.latest = atomic_load(<uint64_t*>&engine.counts.header.present.now)
+        moment = engine.clock()
+        request.reading = as_time(moment)
+        request.seconds = moment if isinstance(moment, float) else request.reading / 1e9
+    return request
 
 
 cdef void forget_old_times(const Table* table, uint64_t ticks) noexcept nogil:
@@ -66,9 +107,12 @@ cdef inline uint64_t ticks_at(TokenBuckets buckets, Engine engine, uint64_t time
     """`before` is what the latest reading was when this one was taken."""
     cdef Present* present = &engine.counts.header.present
     cdef uint64_t ticks = present.start, passed = time - <uint64_t>present.now
-    if not likely(present.now != no_time()):
-        present.now = time
-    elif likely(passed <= INT64_MAX):
+    if not likely(present.elapsed_then):
+        if present.now == no_time() or passed > INT64_MAX:
+            present.now, passed = time, 0
+        in_order()
+        present.elapsed_then = 1
+    if likely(passed <= INT64_MAX):
         # Any longer rest is the same as one that fills every bucket.
         ticks += min(passed, buckets.refill_time) * buckets.ticks_per_nanosecond
         if not likely((ticks ^ <uint64_t>present.start) >> 61 == 0):
@@ -77,7 +121,7 @@ cdef inline uint64_t ticks_at(TokenBuckets buckets, Engine engine, uint64_t time
         in_order()
         present.start = ticks
     elif time - before > INT64_MAX and <int64_t>before != no_time():
-        buckets.offset -= passed  # the clock was set back, or the machine has restarted
+        buckets.offset -= passed
     return ticks
 
 
@@ -91,7 +135,11 @@ cdef inline uint64_t spend(const Table* table, uint64_t hash, uint64_t ticks, in
         places[row] = <uint64_t*>table.cells + row * table.width + column_of(
             row_hash(table, row, hash), table.width)
         debt = min(debt, <int64_t>(places[row][0] - ticks))
-    debt = min(max(debt, 0), most) + cost
+    if not likely(debt <= most):  # a power cut kept newer cells than ticks
+        debt = most
+        for row in range(table.depth):
+            atomic_store(places[row], ticks + most)
+    debt = max(debt, 0) + cost
     if debt > most:
         return debt - most
     for row in range(table.depth if spending else 0):
@@ -100,29 +148,17 @@ cdef inline uint64_t spend(const Table* table, uint64_t hash, uint64_t ticks, in
     return 0
 
 
-cdef inline uint64_t ticks_to_wait(TokenBuckets buckets, object key, object cost, bint spending,
-                                   int64_t* reading) except? 1:
-    """`reading` gets a custom clock's."""
-    cdef Engine engine = engine_of(buckets)
-    cdef uint64_t tokens = as_count(cost), offset = buckets.offset
-    cdef uint64_t* latest = <uint64_t*>&engine.counts.header.present.now
-    cdef uint64_t time, before = atomic_load(latest)
-    cdef Answer hashed
-    if tokens > buckets.burst:
-        raise ValueError(
-            f"a cost of {tokens} is above the burst of {buckets.burst}, so it is never allowed")
-    act_on_object(engine, key, HASH, 0, 0, NULL, &hashed)
-    if engine.clock is not None:
-        reading[0] = as_time(engine.clock())
+cdef inline int64_t ticks_to_wait(TokenBuckets buckets, Engine engine, const Request* request,
+                                  bint spending) except -1:
     cdef int entered = enter(engine)
+    cdef uint64_t time = engine.counts.header.present.now, before = time
     if engine.clock is None:
-        time, before = elapsed_time() + buckets.offset, latest[0]
-    elif likely(offset == buckets.offset):
-        time = reading[0] + offset
-    else:  # another thread has met a step, which this reading may be from before
-        time = latest[0]
+        time = elapsed_time() + buckets.offset
+    elif likely(request.offset == buckets.offset):
+        # Otherwise another thread has met a step, which this reading may be from before.
+        time, before = request.reading + request.offset, request.latest
     cdef uint64_t wait = spend(
-        &engine.counts.table, hashed.estimate, ticks_at(buckets, engine, time, before),
-        tokens * buckets.token_ticks, buckets.burst * buckets.token_ticks, spending)
+        &engine.counts.table, request.hash, ticks_at(buckets, engine, time, before),
+        request.tokens * buckets.token_ticks, buckets.burst * buckets.token_ticks, spending)
     lock_leave(&engine.lock, entered)
     return wait

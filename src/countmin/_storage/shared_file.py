@@ -63,11 +63,9 @@ class SharedFile:
     def __init__(self, path: str, file: BinaryIO, is_new: bool) -> None:
         self.path, self.is_new = path, is_new
         self.memory = memoryview(mmap.mmap(file.fileno(), 0))[HEAD_SIZE:]
-        # An opening of its own, since a mapping keeps one alive in every forked child.
-        descriptor = os.open(_path_of(file.fileno(), path), os.O_RDWR)
+        # The engine makes this an opening of its own, as forked children keep the mapping's alive.
+        descriptor = os.dup(file.fileno())
         weakref.finalize(self, os.close, descriptor).atexit = False
-        if not os.path.sameopenfile(descriptor, file.fileno()):
-            raise self.damaged("it was replaced while it was being opened")
         status = os.fstat(descriptor)
         self.identity = status.st_dev % 2**64, status.st_ino % 2**64
         self.lock_file = system_file(descriptor)
@@ -96,7 +94,8 @@ def attach(
     any_seed: bool = False,
 ) -> Engine:
     """An engine on the file, which must have the `wanted` parameters if any are given."""
-    path = os.path.join(os.getcwd(), checked_path(path))
+    if not os.path.isabs(path := checked_path(path)):  # a deploy may have deleted our folder
+        path = os.path.join(os.getcwd(), path)
     flags = os.O_CREAT if may_make else 0
     while True:
         with open(
@@ -185,7 +184,7 @@ def _make_if_first(
             return _make(path, file, parameters, clock)
         except OSError as error:
             with suppress(OSError):  # give the room back
-                file.truncate(0)
+                _cut_to_description(file)
                 os.unlink(path)
             raise OSError(error.errno, error.strerror, path) from None
     finally:
@@ -205,18 +204,29 @@ def _make(
 ) -> Engine:
     fields = format.pack_parameters(parameters), parameters.limit, parameters.burst
     description = DESCRIPTION.pack(MAGIC, VERSION, *fields)
-    size = HEAD_SIZE + shared_bytes(parameters)
-    file.truncate(0)
+    _cut_to_description(file)
     file.seek(0)
     file.write(description + CHECKSUM.pack(zlib.crc32(description)) + MAKING)
-    # A mapped page that the disk has no room for would kill the process that touches it.
-    if hasattr(os, "posix_fallocate"):
-        os.posix_fallocate(file.fileno(), 0, size)
-    else:
-        while left := size - file.tell():
-            file.write(bytes(min(left, format.STEP)))
+    _claim_room(file, HEAD_SIZE + shared_bytes(parameters))
     engine = new_engine(parameters, clock, SharedFile(path, file, is_new=True))
     os.fsync(file.fileno())
     file.seek(STAGE_AT)
     file.write(READY)
     return engine
+
+
+def _cut_to_description(file: BinaryIO) -> None:
+    """Not to nothing, or a process that is reading it could see zeros."""
+    file.truncate(min(file.seek(0, 2), STAGE_AT + 1))
+
+
+def _claim_room(file: BinaryIO, size: int) -> None:
+    """A mapped page that the disk has no room for would kill the process that touches it."""
+    if hasattr(os, "posix_fallocate"):
+        try:
+            return os.posix_fallocate(file.fileno(), 0, size)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP):  # as some file systems say
+                raise
+    while left := size - file.tell():
+        file.write(bytes(min(left, format.STEP)))

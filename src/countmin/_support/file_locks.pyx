@@ -7,7 +7,7 @@ from countmin._support.system cimport lock_byte, unlock_byte
 
 def try_lock(intptr_t file):
     """1 if it is taken, 0 if another has it, and -1 if the file system has no such locks."""
-    return lock_byte(file, 1ULL << 61)  # past the end, since on Windows a lock stops readers
+    return lock_byte(file, 1ULL << 61, True)  # past the end, as on Windows a lock stops readers
 
 
 def unlock(intptr_t file):

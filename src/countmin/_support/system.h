@@ -10,7 +10,7 @@
 #define shim_nap() Sleep(1)
 #define shim_rough_time() 0
 #define shim_at_fork(before, in_parent, in_child) ((void)0)
-#define shim_reopen(file, path) ((void)0)
+#define shim_reopen(file, path) 0
 
 static inline int64_t shim_elapsed_time(void) {
     LARGE_INTEGER ticks, rate;
@@ -27,10 +27,11 @@ static inline int shim_byte_call(intptr_t file, uint64_t byte, int unlock, DWORD
     if (LockFileEx((HANDLE)file, flags | LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0, &place)) return 1;
     return GetLastError() == ERROR_LOCK_VIOLATION ? 0 : -1;
 }
-#define shim_lock_byte(file, byte) shim_byte_call((file), (byte), 0, LOCKFILE_EXCLUSIVE_LOCK)
+#define shim_lock_byte(file, byte, alone) \
+    shim_byte_call((file), (byte), 0, (alone) ? LOCKFILE_EXCLUSIVE_LOCK : 0)
 #define shim_unlock_byte(file, byte) ((void)shim_byte_call((file), (byte), 1, 0))
 #define shim_byte_is_free(file, byte) \
-    (shim_byte_call((file), (byte), 0, 0) == 1 && shim_byte_call((file), (byte), 1, 0))
+    (shim_lock_byte((file), (byte), 1) == 1 && shim_byte_call((file), (byte), 1, 0))
 static inline int64_t shim_write(intptr_t file, const void *data, size_t size) {
     DWORD written = 0;
     if (WriteFile((HANDLE)file, data, (DWORD)size, &written, NULL)) return written;
@@ -76,21 +77,24 @@ static inline int shim_byte_call(intptr_t file, uint64_t byte, int command, shor
     range.l_len = 1;
     return fcntl((int)file, command, &range) ? -1 : range.l_type;
 }
-#define shim_lock_byte(file, byte)                                  \
-    (shim_byte_call((file), (byte), F_OFD_SETLK, F_WRLCK) != -1 ? 1 \
-     : errno == EAGAIN || errno == EACCES || errno == EINTR     ? 0 \
-                                                                : -1)
+static inline int shim_lock_byte(intptr_t file, uint64_t byte, int alone) {
+    if (shim_byte_call(file, byte, F_OFD_SETLK, alone ? F_WRLCK : F_RDLCK) != -1) return 1;
+    return errno == EAGAIN || errno == EACCES || errno == EINTR ? 0 : -1;
+}
 #define shim_unlock_byte(file, byte) ((void)shim_byte_call((file), (byte), F_OFD_SETLK, F_UNLCK))
 #define shim_byte_is_free(file, byte) (shim_byte_call((file), (byte), F_OFD_GETLK, F_WRLCK) == F_UNLCK)
 
-static inline void shim_reopen(intptr_t file, const char *path) {
+static inline int shim_reopen(intptr_t file, const char *path) {
     struct stat old, new;
-    int fresh = open(path, O_RDWR | O_CLOEXEC);
-    if (fresh < 0) return;
+    int error = ESTALE, fresh = open(path, O_RDWR | O_CLOEXEC);
+    if (fresh < 0) return errno;
     if (!fstat((int)file, &old) && !fstat(fresh, &new) && old.st_dev == new.st_dev &&
-        old.st_ino == new.st_ino && dup2(fresh, (int)file) >= 0)
+        old.st_ino == new.st_ino && dup2(fresh, (int)file) >= 0) {
         fcntl((int)file, F_SETFD, FD_CLOEXEC);
+        error = 0;
+    }
     close(fresh);
+    return error;
 }
 static inline int64_t shim_write(intptr_t file, const void *data, size_t size) {
     ssize_t written = write((int)file, data, size);

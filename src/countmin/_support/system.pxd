@@ -17,11 +17,11 @@ cdef extern from "system.h" nogil:
 
     # These locks belong to one opening of the file, and the system drops them when that ends.
     # lock_byte gives 1, or 0 if another has it, or -1 if the file system has no such locks.
-    int lock_byte "shim_lock_byte" (intptr_t file, uint64_t byte)
+    int lock_byte "shim_lock_byte" (intptr_t file, uint64_t byte, bint alone)
     void unlock_byte "shim_unlock_byte" (intptr_t file, uint64_t byte)
     bint byte_is_free "shim_byte_is_free" (intptr_t file, uint64_t byte)
-    # Make `file` a new opening of the same file, if `path` still leads to it.
-    void reopen "shim_reopen" (intptr_t file, const char* path)
+    # Make `file` a new opening of the same file, if `path` still leads to it. 0, or an errno.
+    int reopen "shim_reopen" (intptr_t file, const char* path)
 
     # How many bytes were written, or an errno, negated.
     int64_t write_file "shim_write" (intptr_t file, const void* data, size_t size)
