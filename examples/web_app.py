@@ -27,7 +27,7 @@ def application(request, start_response):
     # Behind a proxy, take the client's address from the header that the proxy sets.
     client, path = request["REMOTE_ADDR"], request["PATH_INFO"]
     if not limiter.allow(client):
-        seconds = math.ceil(limiter.retry_after(client))
+        seconds = max(1, math.ceil(limiter.retry_after(client)))
         return reply("429 Too Many Requests", {"error": "slow down"}, ("Retry-After", str(seconds)))
     if path == "/hot":
         return reply("200 OK", {"requests": hot_paths.total(), "paths": hot_paths.most_common()})

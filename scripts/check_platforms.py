@@ -5,6 +5,8 @@
 `wheel` and `installs` need nothing more. The rest need micromamba and these Debian packages:
 clang default-jre-headless gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-mingw-w64-x86-64
 qemu-user wine wine64
+
+COUNTMIN_PYTEST_ARGUMENTS is passed on to pytest, as in "-k test_shared".
 """
 
 import os

@@ -75,6 +75,15 @@ def endurance():
     run(sys.executable, ROOT / "tests/enduring.py")
 
 
+def kills():
+    """Thousands of kills, many more damaged files than the suite has, and a table of 6 GiB."""
+    run(sys.executable, ROOT / "tests/killing.py")
+    run(
+        sys.executable, *SUITE, "-s", "-k", "test_shared and (random_damage or large_table)",
+        COUNTMIN_DAMAGED_FILES=2000, COUNTMIN_LARGE_TABLE=6 << 30,
+    )  # fmt: skip
+
+
 def free_threaded():
     python = conda("3.14t", *FREE_THREADED) / "bin/python"
     run(
@@ -91,6 +100,7 @@ CHECKS = {
     "fuzz-csv": partial(fuzz, "fuzzing_text.py", "csv"),
     "fuzz-json": partial(fuzz, "fuzzing_text.py", "json"),
     "endurance": endurance,
+    "kills": kills,
     "free-threaded": free_threaded,
 }
 

@@ -1,6 +1,7 @@
 """Clean environments outside the checkout, and running checks in them."""
 
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -10,6 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 TOOLS = Path(tempfile.gettempdir(), "countmin-platforms")  # downloads, kept between runs
 SUITE = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "-rfE", ROOT / "tests"]
+SUITE += shlex.split(os.environ.get("COUNTMIN_PYTEST_ARGUMENTS", ""))
 TEST_CORE = ["--group", f"{ROOT}/pyproject.toml:test-core"]
 FREE_THREADED = ["python=3.14=*_cp314t"]
 

@@ -13,3 +13,12 @@ def kernels(request):
     cmsketch_core.use_kernels(request.param)
     yield
     cmsketch_core.use_kernels(default)
+
+
+@pytest.fixture
+def deadline():
+    """Fails a test that waits for a sketch's lock for ever."""
+    from processes import PATIENCE, interrupted_after
+
+    with interrupted_after(2 * PATIENCE):
+        yield
