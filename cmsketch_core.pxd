@@ -37,12 +37,14 @@ cdef inline uint64_t rotate(uint64_t word, int bits) noexcept nogil:
     return word << bits | word >> (64 - bits)
 
 
-cdef inline uint64_t scramble_first(uint64_t word) noexcept nogil:
-    return rotate(word * 0x87C37B91114253D5ULL, 31) * 0x4CF5AD432745937FULL
+cdef inline Pair murmur_products(uint64_t first, uint64_t second) noexcept nogil:
+    """What MurmurHash3 first does to two words. It is linear, which n-grams make use of."""
+    return Pair(first * 0x87C37B91114253D5ULL, second * 0x4CF5AD432745937FULL)
 
 
-cdef inline uint64_t scramble_second(uint64_t word) noexcept nogil:
-    return rotate(word * 0x4CF5AD432745937FULL, 33) * 0x87C37B91114253D5ULL
+cdef inline Pair scramble(Pair products) noexcept nogil:
+    return Pair(rotate(products.first, 31) * 0x4CF5AD432745937FULL,
+                rotate(products.second, 33) * 0x87C37B91114253D5ULL)
 
 
 cdef inline uint64_t avalanche(uint64_t word) noexcept nogil:
@@ -51,16 +53,17 @@ cdef inline uint64_t avalanche(uint64_t word) noexcept nogil:
     return word ^ word >> 33
 
 
-cdef inline Pair murmur_words(Pair state, uint64_t first, uint64_t second) noexcept nogil:
-    state.first = rotate(state.first ^ scramble_first(first), 27)
+cdef inline Pair murmur_step(Pair state, Pair products) noexcept nogil:
+    cdef Pair words = scramble(products)
+    state.first = rotate(state.first ^ words.first, 27)
     state.first = (state.first + state.second) * 5 + 0x52DCE729
-    state.second = rotate(state.second ^ scramble_second(second), 31)
+    state.second = rotate(state.second ^ words.second, 31)
     state.second = (state.second + state.first) * 5 + 0x38495AB5
     return state
 
 
 cdef inline Pair murmur_block(Pair state, const uint8_t* data) noexcept nogil:
-    return murmur_words(state, load_word(data), load_word(data + 8))
+    return murmur_step(state, murmur_products(load_word(data), load_word(data + 8)))
 
 
 cdef inline Pair murmur_body(const uint8_t* data, size_t size, uint64_t seed) noexcept nogil:
@@ -106,8 +109,9 @@ cdef inline Pair murmur_tail(const uint8_t* data, size_t size, bint preceded) no
 
 
 cdef inline Pair murmur_absorb(Pair state, Pair tail, uint64_t size) noexcept nogil:
-    state.first ^= scramble_first(tail.first) ^ size
-    state.second ^= scramble_second(tail.second) ^ size
+    tail = scramble(murmur_products(tail.first, tail.second))
+    state.first ^= tail.first ^ size
+    state.second ^= tail.second ^ size
     state.first += state.second
     state.second += state.first
     return state

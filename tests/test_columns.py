@@ -46,7 +46,7 @@ SAMPLES = {
     **{pa.timestamp(unit): NAIVE for unit in UNITS},
     **{pa.timestamp(unit, "+09:00"): AWARE for unit in UNITS},
     **{pa.duration(unit): DURATIONS for unit in UNITS},
-    pa.decimal128(7, 3): DECIMALS,
+    **{getattr(pa, f"decimal{bits}", pa.decimal128)(7, 3): DECIMALS for bits in (32, 64, 128)},
     pa.decimal128(38, 18): [*DECIMALS, Decimal(2**60) + Decimal("0.5"), Decimal(10**19)],
     pa.decimal128(38, -3): [Decimal(7000), None, Decimal("-1e30")],
     pa.decimal256(76, 20): [*DECIMALS, Decimal(f"-{'9' * 56}.{'9' * 20}"), Decimal(2**180)],

@@ -4,7 +4,7 @@
 # the hash would load is the same mix of two neighbouring tokens, and vectors can take many at once.
 
 from countmin._keys.encoding cimport INTEGER_KEY, ITEM_HEADER, TUPLE_KEY, kind_seed
-from countmin.cmsketch_core cimport murmur_absorb, murmur_words
+from countmin.cmsketch_core cimport murmur_absorb, murmur_products, murmur_step
 
 cdef enum:
     INTEGER_ITEM = ITEM_HEADER + 8
@@ -38,22 +38,27 @@ cdef inline WordRecipe recipe_at(size_t offset, size_t size) noexcept nogil:
     return recipe
 
 
-cdef inline uint64_t word_of(WordRecipe recipe, const uint64_t* tokens,
-                             bint may_span) noexcept nogil:
+cdef inline uint64_t word_of(WordRecipe recipe, const uint64_t* tokens) noexcept nogil:
     cdef uint64_t word = tokens[recipe.token] << recipe.left >> recipe.right | recipe.headers
-    if may_span:
-        word |= tokens[recipe.token + 1] << recipe.next_left & 0 - <uint64_t>(recipe.next_left > 0)
-    return word
+    cdef uint64_t has_next = 0 - <uint64_t>(recipe.next_left > 0)  # a mask
+    return word | tokens[recipe.token + 1] << recipe.next_left & has_next
 
 
 cdef inline void take_words(WordRecipe first, WordRecipe second, bint may_span,
                             const uint64_t* tokens, size_t n, States* states) noexcept nogil:
-    cdef Pair state
+    # For a word with only one token, the left shift and the headers go into the hash's products.
+    cdef Pair factors = murmur_products(1ULL << first.left, 1ULL << second.left)
+    cdef Pair headers = murmur_products(first.headers, second.headers)
+    cdef Pair state, products
     cdef size_t i
     for i in range(n):
-        state = murmur_words(Pair(states.firsts[i], states.seconds[i]),
-                             word_of(first, tokens + i, may_span),
-                             word_of(second, tokens + i, may_span))
+        if may_span:
+            products = murmur_products(word_of(first, tokens + i), word_of(second, tokens + i))
+        else:
+            products.first = (tokens[i + first.token] >> first.right) * factors.first
+            products.second = (tokens[i + second.token] >> second.right) * factors.second
+            products = Pair(products.first + headers.first, products.second + headers.second)
+        state = murmur_step(Pair(states.firsts[i], states.seconds[i]), products)
         states.firsts[i], states.seconds[i] = state.first, state.second
 
 
@@ -79,8 +84,8 @@ cdef void hash_integer_ngrams(const uint64_t* words, size_t n, size_t width, uin
                 take_words(first, second, False, tokens, step, &states)
         first, second = recipe_at(size - size % 16, size), recipe_at(size - size % 16 + 8, size)
         for i in range(step):
-            tail = Pair(word_of(first, &tokens[i], True) & first.mask,
-                        word_of(second, &tokens[i], True) & second.mask)
+            tail = Pair(word_of(first, &tokens[i]) & first.mask,
+                        word_of(second, &tokens[i]) & second.mask)
             hashes[i] = murmur_finish(
                 murmur_absorb(Pair(states.firsts[i], states.seconds[i]), tail, size))
         words, hashes, n = words + step, hashes + step, n - step

@@ -24,7 +24,7 @@ cdef struct Remembered:
 cdef struct Memo:
     bint states_suffice  # the sketch keeps no keys, so a recalled object need not be written out
     size_t credit  # how many more misses are allowed
-    size_t reward  # what a hit adds to that
+    size_t hits  # that have yet to be added to that
     Py_ssize_t few_references  # more than any object has, while the memo pauses
     size_t size
     size_t key_bytes
@@ -40,7 +40,7 @@ cdef void memo_free(Memo* memo) noexcept
 cdef inline void memo_init(Memo* memo, bint keeps_keys) noexcept:
     memo.states_suffice = not keeps_keys
     memo.credit, memo.few_references = TRIAL, FEW_REFERENCES
-    memo.size = memo.key_bytes = 0
+    memo.size = memo.key_bytes = memo.hits = 0
     memo.entries = NULL
 
 
@@ -69,5 +69,5 @@ cdef inline bint recall(Memo* memo, object item, Pair* state) noexcept:
     cdef size_t held = slot_for(memo, <PyObject*>item)[0] if memo.entries else 0
     if held:
         state[0] = memo.entries[held - 1].state
-        memo.credit += memo.reward
+        memo.hits += 1
     return held != 0

@@ -29,7 +29,8 @@ cdef Spares spares  # with empty slots
 cdef void remember(Memo* memo, object item, size_t size, Pair state) noexcept:
     """Keep the state of an immutable key that recall() missed, if there is room."""
     cdef bint has_room = memo.size < MOST_OBJECTS and memo.key_bytes + size <= MOST_BYTES
-    memo.reward = 32 if has_room else 1  # while there is room, misses lead to more hits
+    memo.credit += memo.hits * (32 if has_room else 1)  # with room, a miss leads to more hits
+    memo.hits = 0
     if not (has_room and (size >= COSTLY_KEY or reference_count(item) >= MANY_REFERENCES)):
         memo.credit = min(memo.credit, <size_t>MOST_CREDIT) - 1
         if not memo.credit:

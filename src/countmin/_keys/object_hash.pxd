@@ -36,7 +36,7 @@ cdef inline bint read_quickly(object item, uint64_t seed, Memo* memo, uint8_t* r
         return recall(memo, item, state)
     elif read_short_text(item, key, room):
         state[0] = key_state(key, seed)
-    elif is_plain_time(item):
+    elif not isinstance(item, tuple) and is_plain_time(item):  # the first test is the quicker
         key_of_tagged(key, plain_time_tail(item), TIME_BYTES)
         state[0] = key_state(key, seed)
         return key.tail.first != 0

@@ -193,6 +193,7 @@ cdef int append_tuple(Writer* writer, object items, int nesting, Written* writte
 
 
 cdef inline int append_any(Writer* writer, object item, int nesting, Written* written) except -1:
+    cdef Key key
     if isinstance(item, tuple):
         return append_tuple(writer, item, nesting, written)
     if isinstance(item, str):
@@ -201,12 +202,14 @@ cdef inline int append_any(Writer* writer, object item, int nesting, Written* wr
     if PyLong_Check(item) and not -3 < digit_count(item) < 3:
         written.kind, written.form = INTEGER_KEY, AS_INT
         return append_long_integer(&writer.bytes, item)
+    if read_numpy_number(item, &key):
+        return append_key(&writer.bytes, &key, written)
     return append_rare(writer, item, nesting, written)
 
 
 cdef int append_rare(Writer* writer, object item, int nesting, Written* written) except -1:
     cdef Key key
-    if read_numpy_number(item, &key) or read_plain_key(item, &key):
+    if read_plain_key(item, &key):
         return append_key(&writer.bytes, &key, written)
     if is_plain_time(item):
         return append_time(writer, item, written)
