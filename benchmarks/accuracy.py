@@ -10,6 +10,7 @@ import datasketches
 import inputs
 import matplotlib.pyplot as plt
 import numpy as np
+from timing import figure
 
 from countmin import CountMinSketch, TopK
 
@@ -64,7 +65,7 @@ def size_name(size):
 
 def error_rows(stream):
     for memory in (128 * KIB, KIB**2):
-        errors = [f"{stream.error(mode, memory):.3g}" for mode in [*MODES, "bounter"]]
+        errors = [figure(stream.error(mode, memory)) for mode in [*MODES, "bounter"]]
         packed = stream.error("packed", memory)
         ratio = stream.error("bounter", memory) / packed
         needed = stream.memory_for_bounter(packed) / memory
@@ -106,13 +107,17 @@ def recall_rows(stream):
     splits = [stream.keys], [stream.keys[i : i + size] for i in range(0, len(stream.keys), size)]
     for k, sizing in [
         (100, {}),
-        (100, {"packed": True, "memory": "18K", "capacity": 128}),
+        (100, {"packed": True, "memory": "14K", "capacity": 160}),
         (1000, {"memory": "110K", "capacity": 1300}),
-        (1000, {"packed": True, "memory": "110K", "capacity": 1300}),
+        (1000, {"packed": True, "memory": "74K", "capacity": 1700}),
     ]:
         tops = [sum(TopK(k, shard, **sizing) for shard in shards) for shards in splits]
         arguments = ", ".join([str(k), *(f"{name}={value!r}" for name, value in sizing.items())])
-        found = (recall(stream, k, dict(top.most_common())) for top in tops)
+        found = (
+            f"{recall(stream, k, [hot.key for hot in top.ranking()])} "
+            f"({recall(stream, k, dict(top.most_common()))})"
+            for top in tops
+        )
         yield f"`TopK({arguments})`".replace("'", '"'), f"{tops[0].nbytes / KIB:.0f} KiB", k, *found
     for k, slot_bits in [(100, 10), (1000, 13)]:
         found = (recall(stream, k, frequent_items(shards, slot_bits)[:k]) for shards in splits)
@@ -132,7 +137,7 @@ def frequent_items(shards, slot_bits):
 
 
 def plot(streams):
-    figure, panels = plt.subplots(
+    chart, panels = plt.subplots(
         2, 2, figsize=(9, 6.4), sharex=True, sharey=True, layout="constrained"
     )
     styles = {
@@ -150,14 +155,14 @@ def plot(streams):
         panel.minorticks_off()
         panel.grid(alpha=0.3)
         panel.set(title=f"{stream.name}: {len(stream.distinct):,} distinct", ylim=(1e-4, 1e4))
-    figure.supylabel(f"mean overestimate at depth {DEPTH}")
-    figure.legend(
+    chart.supylabel(f"mean overestimate at depth {DEPTH}")
+    chart.legend(
         *panels[0, 0].get_legend_handles_labels(),
         loc="outside lower center",
         ncols=4,
         frameon=False,
     )
-    figure.savefig(PLOT, dpi=100, metadata={"Software": None})
+    chart.savefig(PLOT, dpi=100, metadata={"Software": None})
 
 
 def main():
@@ -170,7 +175,7 @@ def main():
     streams = [Stream(name, make()) for name, make in makers.items()]
     words, pairs, *_ = streams
     table(
-        "How many of the true top pairs `most_common` finds",
+        "How many of the true top pairs `ranking` finds, and in brackets `most_common`",
         ["sketch", "memory", "of", "in one pass", "merged from 16 shards"],
         recall_rows(pairs),
     )

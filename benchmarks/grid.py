@@ -1,15 +1,32 @@
-"""The wide benchmark's table: all three classes beside Counter and the fastest peer."""
+"""The wide benchmark's table: each class and mode beside Counter and the fastest peer."""
 
 import re
+import tempfile
 from collections import Counter
 from functools import partial
+from pathlib import Path
 
 import rivals
 from timing import best_times, each, figure, machine
 
 from countmin import CountMinSketch, TopK, WindowedSketch
 
-CLASSES = {"sketch": CountMinSketch, "top 100": partial(TopK, 100), "window": WindowedSketch}
+FOLDER = tempfile.TemporaryDirectory()
+
+
+def shared(**sizing):
+    path = Path(FOLDER.name, "sketch")
+    path.unlink(missing_ok=True)
+    return CountMinSketch(shared=path, **sizing)
+
+
+CLASSES = {
+    "sketch": CountMinSketch,
+    "top 100": partial(TopK, 100),
+    "window": WindowedSketch,
+    "packed": partial(CountMinSketch, packed=True),
+    "shared": shared,
+}
 PEER_TARGET = 2
 
 

@@ -167,7 +167,8 @@ def whole_sketches(grid):
     def row(name, call, classes=everything, counter=None):
         def ours(sketch):
             sketch.update(keys)
-            return job(call, sketch) if isinstance(sketch, classes) else None
+            able = isinstance(sketch, classes) and not (name == "inner_product" and sketch.packed)
+            return job(call, sketch) if able else None
 
         grid.row(name, "for each call, after words", repeats, ours, counter and job(counter, exact))
 
@@ -183,6 +184,7 @@ def whole_sketches(grid):
     row("heavy_hitters", lambda s, other: s.heavy_hitters(0.01), ranked)
     row("bounds", lambda s, other: s.bounds("the"))
     row("decay", lambda s, other: s.decay(0.9999), (CountMinSketch, TopK))
+    row("resized", lambda s, other: s.resized(1000))
     row("inner_product", lambda s, other: s.inner_product(other), (CountMinSketch,))
 
 

@@ -281,3 +281,16 @@ def test_memory_takes_sizes(size):
     assert (
         CountMinSketch(memory=size, depth=4).nbytes == TopK(1, memory=size, depth=4).nbytes == 2**20
     )
+
+
+@pytest.mark.parametrize("new", [CountMinSketch, lambda **options: TopK(1, **options)])
+def test_an_increment_is_not_lost_to_another_process(new, tmp_path):
+    with new(shared=tmp_path / "s") as ours, new(shared=tmp_path / "s") as theirs:
+        for between in (1, 5):
+            read = ours["a", 1]
+            theirs.add(("a", 1), between)
+            ours["a", 1] = read + 1
+        assert ours["a", 1] == 8
+        ours.add(("a", 1))
+        ours["a", 1] = 20
+        assert ours["a", 1] == 20

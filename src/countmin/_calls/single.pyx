@@ -24,8 +24,15 @@ cdef inline int act_on_key(Engine engine, Key* key, Pair state, Action action, u
         answer.estimate = counts_estimate(&engine.counts, key, &answer.lower)
         if action == BOUND:
             widen_bounds(&engine.counts.table, answer.noise, &answer.lower, &answer.estimate)
-        elif action == RAISE_TO and count >= answer.estimate:
-            status = engine.add_key(key, state, count - answer.estimate, at, NULL)
+        elif action == RAISE_TO:
+            # Other processes may have added since `s[key] += n` read, and n must not be lost.
+            if engine.has_read and engine.read_hash == key.hash and count >= engine.read_estimate:
+                answer.estimate = min(answer.estimate, engine.read_estimate)
+            if count >= answer.estimate:
+                status = engine.add_key(key, state, count - answer.estimate, at, NULL)
+        elif engine.lock.is_shared:
+            engine.has_read, engine.read_hash = True, key.hash
+            engine.read_estimate = answer.estimate
     lock_leave(&engine.lock, entered)
     if status:
         raise engine.refusal(status, at)

@@ -18,6 +18,9 @@ cdef class Engine:
     cdef bint has_clock
     cdef bint needs_times  # it has no clock, and may have no present
     cdef Counts counts
+    # In a shared file, this process's latest estimate, if it has changed nothing since.
+    cdef bint has_read
+    cdef uint64_t read_hash, read_estimate
     cdef uint64_t[10] merge_fields
     cdef uint64_t[2] file_identity
     cdef object memory

@@ -93,6 +93,7 @@ cdef class Engine:
         cdef size_t slots = (table_cells(&part.table) << part.table.kernels.slot_bits)
         hold_begin(hold, &self.lock, &other.lock,
                    (slots + 16 * part.top.capacity) * self.counts.part_count >= LENGTHY_SLOTS)
+        self.has_read = False
         settle(self)
         settle(other)
         return 0
@@ -133,7 +134,7 @@ cdef class Engine:
     cdef countmin_status add_block(self, Block* block) noexcept nogil:
         """The caller has checked for overflow. Sets block.done."""
         cdef size_t i
-        block.done = block.size
+        block.done, self.has_read = block.size, False
         if (
             block.size < min(<size_t>FEW_KEYS, self.queue.capacity - self.queue.size)
             and self.queue.finished == self.queue.size
@@ -213,6 +214,7 @@ cdef uint64_t add_at_once(Engine engine, size_t part, const Key* key, uint64_t c
     """Count a key that there is room for. If `estimating`, return its new estimate."""
     cdef Counts* counts = &engine.counts
     cdef uint64_t lower = 0
+    engine.has_read = False
     settle(engine)
     cdef uint64_t overall = table_add(&counts.table, key.hash, count), estimate = overall
     if counts.part_count > 1:
