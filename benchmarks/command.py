@@ -78,6 +78,7 @@ def write_tables():
         table = duckdb.from_arrow(pa.table(columns))
         for suffix in ("csv", "jsonl", "parquet"):
             table.query("rows", f"copy rows to '{name}.{suffix}'")
+        pyarrow.csv.write_csv(pa.table(columns), f"{name}.quoted.csv")  # it quotes all text
 
 
 def peak_megabytes(command):
@@ -150,7 +151,7 @@ def time_lines(report):
 def time_tables(report):
     write_tables()
     report.section("`countmin top --column`", "s")
-    for suffix, target in {"csv": 1, "jsonl": 0.8, "parquet": None}.items():
+    for suffix, target in {"csv": 1, "quoted.csv": 1, "jsonl": 0.8, "parquet": None}.items():
         for name in (f"narrow.{suffix}", f"wide.{suffix}"):
             rival = job(f"{PYTHON} -c {shlex.quote(DUCKDB_COLUMN)} {name}")
             ours = job(f"{TOP} --column url {name}")

@@ -167,8 +167,7 @@ def test_rows_between_two_stray_quotes_of_a_csv_are_counted_or_reported():
 
     assert run("top", table(30), "--column", "city")[0] == "32\tOslo\n"
     assert run("top", table(2), "--column", "city")[1] == said(
-        "3 lines looked like rows, but were read as part of a quoted value: "
-        "the first is line 3 of t"
+        "3 lines were read as part of a quoted value, but could be rows: the first is line 3 of t"
     )
 
 

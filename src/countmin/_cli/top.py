@@ -165,5 +165,5 @@ def _what_happened(gap: Gap, count: int, request: Request) -> str:
         Gap.COMMENT: f"{plural(count, 'comment')} skipped",
         Gap.REPEATED_HEADER: f"{lines} repeated the header",
         Gap.UNCLOSED_QUOTE: f"{rows} had a quote mark that is not closed, which was read as text",
-        Gap.INSIDE_QUOTES: f"{lines} looked like rows, but {was} read as part of a quoted value",
+        Gap.INSIDE_QUOTES: f"{lines} {was} read as part of a quoted value, but could be rows",
     }[gap]

@@ -9,7 +9,7 @@ from countmin._cli.readers.rows cimport (
     BLANK, NO_KEY, NO_WEIGHT, Rows, keep, next_row, note_gap, set_span,
 )
 from countmin._cli.readers.scanning cimport (
-    Line, Text, find_either, first_mark, is_blank, mark_count, marks, next_line,
+    Line, Text, find_either, is_blank, mark_count, marks, next_line, nth_mark,
 )
 from countmin.cmsketch_core cimport load_word
 
@@ -32,13 +32,14 @@ cdef struct Wanted:
 cdef inline Text find_between_blanks(Text text, Text end, size_t ahead,
                                      countmin_span* span) noexcept nogil:
     cdef uint64_t filled, starts, in_field = 0
-    while end - text >= 8:  # skip whole words while the field does not start in them
+    while end - text >= 8:
         filled = marks(load_word(text), c" ") | marks(load_word(text), c"\t")
         filled ^= 0x0101010101010101ULL
-        starts = mark_count(filled & ~(filled << 8 | in_field))
-        if starts >= ahead:
+        starts = filled & ~(filled << 8 | in_field)
+        if mark_count(starts) >= ahead:
+            text, ahead, in_field = text + nth_mark(starts, ahead), 1, 0
             break
-        ahead -= starts
+        ahead -= mark_count(starts)
         in_field = filled >> 56
         text += 8
     while text < end:
@@ -60,9 +61,7 @@ cdef inline Text find_between_delimiters(Text text, Text end, size_t ahead, bint
     while ahead and end - text >= 8:
         marked = marks(load_word(text), delimiter)
         if mark_count(marked) >= ahead:
-            for _ in range(ahead - 1):
-                marked &= marked - 1
-            text, ahead = text + first_mark(marked) + 1, 0
+            text, ahead = text + nth_mark(marked, ahead) + 1, 0
         else:
             text, ahead = text + 8, ahead - mark_count(marked)
     while ahead and text < end:

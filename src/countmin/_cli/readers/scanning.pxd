@@ -33,6 +33,11 @@ cdef inline size_t first_mark(uint64_t marked) noexcept nogil:
     return bit_length(marked & (0 - marked)) >> 3
 
 
+cdef inline size_t nth_mark(uint64_t marked, uint64_t n) noexcept nogil:
+    """The place of mark n, from 1, which must be there. Each byte of the product counts so far."""
+    return first_mark(marks(marked * 0x0101010101010101ULL, n))
+
+
 cdef inline Text find_either(Text text, Text end, uint8_t one, uint8_t other) noexcept nogil:
     """The first of the two bytes, or `end`."""
     cdef uint64_t marked
