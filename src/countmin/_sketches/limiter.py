@@ -12,7 +12,7 @@ from countmin._engine.engine import Engine
 from countmin._engine.parameters import LONGEST_WINDOW, SECOND, Parameters, SketchClass
 from countmin._sketches.owner import with_own_methods
 from countmin._sketches.sizing import checked_seed, sized
-from countmin._sketches.token_buckets import TokenBuckets
+from countmin._sketches.token_buckets import DEPTH, TokenBuckets
 from countmin._storage import shared_file
 from countmin._storage.format import Path
 from countmin._support.arguments import Duration, check_clock, nanoseconds, whole_number
@@ -20,7 +20,6 @@ from countmin._support.arguments import Duration, check_clock, nanoseconds, whol
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-DEPTH = 4
 MOST_TOKENS = 2**48
 MOST_TICKS = 2**56  # to fill a bucket, unless that takes more nanoseconds
 
@@ -29,8 +28,8 @@ MOST_TICKS = 2**56  # to fill a bucket, unless that takes more nanoseconds
 class RateLimiter(TokenBuckets):
     """A token bucket for every key, in fixed memory. No key ever gets more than its limit.
 
-    A key within its limit is refused only if all four of its cells are shared with busy keys. The
-    default size takes 50,000 busy keys before that happens to one key in 10,000.
+    A key within its limit is refused only if other keys have used up all four of its cells. The
+    default size takes 55,000 busy keys before that happens to one key in 10,000.
 
     Args:
         limit: The tokens that a key gets in each period.

@@ -4,6 +4,8 @@ from typing_extensions import disjoint_base
 
 from countmin._sketches.owner import EngineOwner
 
+DEPTH: int
+
 @disjoint_base
 class TokenBuckets(EngineOwner):
     def _set_rate(self, burst: int, token_ticks: int, ticks_per_nanosecond: int) -> None: ...

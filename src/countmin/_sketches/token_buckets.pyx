@@ -23,15 +23,20 @@ from countmin._engine.engine cimport Engine, enter
 from countmin._engine.lock cimport lock_leave
 from countmin._keys.objects cimport read_word
 from countmin._sketches.owner cimport EngineOwner, engine_of
-from countmin._support.shims cimport atomic_load, atomic_store, in_order, likely
+from countmin._support.shims cimport atomic_load, atomic_store, in_order, likely, prefetch
 from countmin._support.system cimport elapsed_time
-from countmin.cmsketch_core cimport MAX_DEPTH, Table, column_of, row_hash, table_cells
+from countmin.cmsketch_core cimport Table, column_of, row_hash, table_cells
 
 from countmin._support.arguments import whole_number
 
+cdef enum:
+    ROWS = 4
+
+DEPTH = ROWS
+
 
 cdef struct Request:
-    uint64_t hash
+    uint64_t* cells[ROWS]
     uint64_t tokens
     # With a custom clock: its reading, twice, and the state just before that was taken.
     int64_t reading
@@ -55,13 +60,15 @@ cdef class TokenBuckets(EngineOwner):
     def allow(self, key, cost=1):
         """Whether `key` may spend `cost` tokens now. If so they are spent, as one step."""
         cdef Engine engine = engine_of(self)
-        cdef Request request = read_request(self, engine, key, cost)
+        cdef Request request
+        read_request(self, engine, key, cost, &request)
         return not ticks_to_wait(self, engine, &request, True)
 
     def retry_after(self, key, cost=1):
         """The seconds until allow() would say yes, or 0.0 if it would now. This spends nothing."""
         cdef Engine engine = engine_of(self)
-        cdef Request request = read_request(self, engine, key, cost)
+        cdef Request request
+        read_request(self, engine, key, cost, &request)
         cdef uint64_t ticks = ticks_to_wait(self, engine, &request, False)
         cdef int64_t wait = (ticks - 1) // self.ticks_per_nanosecond + 1 if ticks else 0
         cdef double now = request.seconds, seconds = wait / 1e9
@@ -71,10 +78,11 @@ cdef class TokenBuckets(EngineOwner):
         return seconds
 
 
-cdef inline Request read_request(TokenBuckets buckets, Engine engine, object key,
-                                 object cost) except *:
+cdef inline int read_request(TokenBuckets buckets, Engine engine, object key, object cost,
+                             Request* request) except -1:
     """All that may run Python code, and so must come before the lock."""
-    cdef Request request = Request(0, 0, 0, 0, 0, 0)
+    cdef const Table* table = &engine.counts.table
+    cdef size_t row
     cdef bint negative = False
     cdef Answer hashed
     if not likely(type(cost) is int and read_word(cost, &request.tokens, &negative)) or negative:
@@ -83,14 +91,18 @@ cdef inline Request read_request(TokenBuckets buckets, Engine engine, object key
         raise ValueError(
             f"a cost of {cost} is above the burst of {buckets.burst}, so it is never allowed")
     act_on_object(engine, key, HASH, 0, 0, NULL, &hashed)
-    request.hash = hashed.estimate
+    for row in range(<size_t>ROWS):  # they come from memory while the clock is read
+        request.cells[row] = <uint64_t*>table.cells + row * table.width + column_of(
+            row_hash(table, row, hashed.estimate), table.width)
+        prefetch(request.cells[row])
+    request.reading, request.seconds = 0, 0
     if engine.clock is not None:
         request.offset = atomic_load(&buckets.offset)
         request.latest = atomic_load(<uint64_t*>&engine.counts.header.present.now)
         moment = engine.clock()
         request.reading = as_time(moment)
         request.seconds = moment if isinstance(moment, float) else request.reading / 1e9
-    return request
+    return 0
 
 
 cdef void forget_old_times(const Table* table, uint64_t ticks) noexcept nogil:
@@ -125,30 +137,26 @@ cdef inline uint64_t ticks_at(TokenBuckets buckets, Engine engine, uint64_t time
     return ticks
 
 
-cdef inline uint64_t spend(const Table* table, uint64_t hash, uint64_t ticks, int64_t cost,
-                           int64_t most, bint spending) noexcept nogil:
+cdef inline uint64_t spend(uint64_t** cells, uint64_t ticks, int64_t cost, int64_t most,
+                           bint spending) noexcept nogil:
     """The ticks to wait before `cost` fits in a bucket that takes `most` ticks to fill."""
-    cdef uint64_t* places[MAX_DEPTH]
     cdef int64_t debt = INT64_MAX
     cdef size_t row
-    for row in range(table.depth):
-        places[row] = <uint64_t*>table.cells + row * table.width + column_of(
-            row_hash(table, row, hash), table.width)
-        debt = min(debt, <int64_t>(places[row][0] - ticks))
+    for row in range(<size_t>ROWS):
+        debt = min(debt, <int64_t>(cells[row][0] - ticks))
     if not likely(debt <= most):  # a power cut kept newer cells than ticks
         debt = most
-        for row in range(table.depth):
-            atomic_store(places[row], ticks + most)
+        for row in range(<size_t>ROWS):
+            atomic_store(cells[row], ticks + most)
     debt = max(debt, 0) + cost
     if debt > most:
         return debt - most
-    for row in range(table.depth if spending else 0):
-        if <int64_t>(places[row][0] - ticks) < debt:
-            atomic_store(places[row], ticks + debt)
+    for row in range(<size_t>ROWS if spending else 0):
+        atomic_store(cells[row], ticks + max(debt, <int64_t>(cells[row][0] - ticks)))
     return 0
 
 
-cdef inline int64_t ticks_to_wait(TokenBuckets buckets, Engine engine, const Request* request,
+cdef inline int64_t ticks_to_wait(TokenBuckets buckets, Engine engine, Request* request,
                                   bint spending) except -1:
     cdef int entered = enter(engine)
     cdef uint64_t time = engine.counts.header.present.now, before = time
@@ -158,7 +166,7 @@ cdef inline int64_t ticks_to_wait(TokenBuckets buckets, Engine engine, const Req
         # Otherwise another thread has met a step, which this reading may be from before.
         time, before = request.reading + request.offset, request.latest
     cdef uint64_t wait = spend(
-        &engine.counts.table, request.hash, ticks_at(buckets, engine, time, before),
+        request.cells, ticks_at(buckets, engine, time, before),
         request.tokens * buckets.token_ticks, buckets.burst * buckets.token_ticks, spending)
     lock_leave(&engine.lock, entered)
     return wait
