@@ -199,7 +199,8 @@ def windows():
     output = run(
         "wine", prefix / "python.exe", *SUITE,
         capture=True,  # Python under Wine needs pipes for its standard streams
-        WINEPREFIX=TOOLS / "wine", WINEDEBUG="-all", WINEDLLOVERRIDES="ucrtbase=n,b",
+        WINEPREFIX=TOOLS / "wine", WINEDEBUG="-all",
+        WINEDLLOVERRIDES="ucrtbase=n,b;wbemprox=",  # Wine aborts in the platform module's WMI query
         PYTHONPATH=f"Z:{site}", COUNTMIN_BUILT_EXAMPLES=f"Z:{site}",
     )  # fmt: skip
     print(output)

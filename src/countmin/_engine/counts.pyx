@@ -128,8 +128,8 @@ cdef void counts_expire(Counts* counts, size_t first, size_t n, Present after) n
     """Clear n parts, from `first` on and around the end, and move to a new present."""
     cdef Journal* journal = &counts.header.journal
     # Summing the survivors afresh keeps a long jump as cheap as clearing, and drops old flags.
-    cdef bint afresh = n > 0 and (
-        2 * n > counts.part_count or counts.table.state.flags or counts.table.state.slack)
+    cdef uint64_t flags = counts.table.state.flags & ~INTERRUPTED  # after which it was made anew
+    cdef bint afresh = n > 0 and (2 * n > counts.part_count or flags or counts.table.state.slack)
     journal.first_part, journal.part_count, journal.after = first, n, after
     begin(journal, CLEARING)
     finish_clearing(counts, not afresh)
