@@ -6,11 +6,11 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t, UINT64_MAX
 from libc.string cimport memcpy
 
 from countmin._keys.encoding cimport AS_INT, Key, key_of_integer, key_state
-from countmin._support.shims cimport atomic_store, bit_count, likely, prefetch_far
+from countmin._support.shims cimport atomic_store, likely, prefetch_far, top_bit_count
 from countmin.cmsketch_core cimport (
     BLOCK, FIRST_SLOTS, MAX_DEPTH, MOST_LEVELS, PACKED, SATURATED, Hashing, Kernels, Pair, Scale,
     Summary, Table, cell_t, column_of, count_of, mix, murmur_finish, row_hash, saturating_sum,
-    scaled, sums_counters,
+    scaled, sums_counters, table_cells,
 )
 
 include "hashing.pxi"

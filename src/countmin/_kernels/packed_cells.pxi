@@ -3,106 +3,159 @@
 # A key's counter is nearly always large enough for its new count, and is then changed in place.
 # Every change to a word is one store, so a process that is killed leaves none half made.
 
+cdef enum:
+    CACHED_WORDS = 1 << 16  # the tables of layouts and the keys take the rest of the cache
+
 cdef enum Action:
     ESTIMATING
     ADDING
     LIFTING  # a conservative add
 
 
-cdef inline uint64_t act_on_key(uint64_t* cells, const Table* table, size_t width, size_t depth,
-                                const uint32_t* mixed, size_t stride, Action action,
-                                uint64_t count) noexcept nogil:
-    """Returns the key's estimate. Callers pass a constant action and, if they can, depth."""
-    cdef uint64_t* places[MAX_DEPTH]
-    cdef size_t layouts[MAX_DEPTH]
-    cdef uint64_t word, field, counter, least = UINT64_MAX
-    cdef size_t row, slot, layout, shift
-    for row in range(depth):
-        slot = <uint64_t>mixed[row * stride] * width >> 28
-        places[row] = cells + row * width + (slot >> 4)
-        word, slot = places[row][0], slot & 15
-        layouts[row] = layout = slot * 8 + joined_level(word, slot)
-        field, shift = FIELDS[layout], SHIFTS[layout]
-        counter = word & most_in_wide() if is_wide(word) else (word & field) >> shift
+# Where a tile's keys count: row r of key i is at r * TILE + i.
+cdef struct Places:
+    uint32_t columns[MAX_DEPTH * TILE]
+    uint8_t slots[MAX_DEPTH * TILE]  # times 8
+
+
+cdef uint64_t act_with_care(uint64_t* cells, const Table* table, const uint32_t* columns,
+                            const uint8_t* slots, size_t stride, Action action,
+                            uint64_t count) noexcept nogil:
+    """For words of any kind, and counters that may join. Returns the key's estimate."""
+    cdef uint64_t* place
+    cdef uint64_t least = UINT64_MAX
+    cdef size_t row
+    for row in range(table.depth):
+        place = cells + row * table.width + columns[row * stride]
         if action == ADDING:
-            if likely(not is_wide(word) and count <= (field >> shift) - counter):
-                word += count << shift
-                counter += count
-            else:
-                word = added(word, slot, count, sums_counters(table))
-                counter = counter_at(word, slot)
-            atomic_store(places[row], word)
-        least = min(least, counter)
+            atomic_store(
+                place, added(place[0], slots[row * stride] >> 3, count, sums_counters(table)))
+        least = min(least, counter_at(place[0], slots[row * stride] >> 3))
     if action != LIFTING:
         return least
-    least += count
+    for row in range(table.depth):
+        place = cells + row * table.width + columns[row * stride]
+        atomic_store(place, lifted(place[0], slots[row * stride] >> 3, least + count))
+    return min(least + count, most_in_wide())
+
+
+cdef inline uint64_t act_on_key(uint64_t* cells, const Table* table, size_t width, size_t depth,
+                                const uint32_t* columns, const uint8_t* slots, size_t stride,
+                                Action action, uint64_t count) noexcept nogil:
+    """For a table with no wide words. Callers pass a constant action and, if they can, depth."""
+    cdef uint64_t* places[MAX_DEPTH]
+    cdef uint64_t[MAX_DEPTH] counters
+    cdef uint8_t[MAX_DEPTH] shifts
+    cdef uint64_t word, least = UINT64_MAX, room = UINT64_MAX
+    cdef size_t row, layout
     for row in range(depth):
-        word, field, shift = places[row][0], FIELDS[layouts[row]], SHIFTS[layouts[row]]
-        if likely(not is_wide(word) and least <= field >> shift):
-            word = word & ~field | max(word & field, least << shift)
-        else:
-            word = lifted(word, layouts[row] >> 3, least)
-        atomic_store(places[row], word)
-    return min(least, most_in_wide())
+        places[row] = cells + row * width + columns[row * stride]
+        word, layout = places[row][0], slots[row * stride]
+        layout += top_bit_count(word & ABOVE[layout])
+        shifts[row] = SHIFTS[layout]
+        counters[row] = word >> shifts[row] & MOST[layout]
+        least = min(least, counters[row])
+        room = room & MOST[layout] if action == LIFTING else min(room, MOST[layout] - counters[row])
+    if action == ESTIMATING:
+        return least
+    least += count
+    if not likely((least if action == LIFTING else count) <= room):
+        return act_with_care(cells, table, columns, slots, stride, action, count)
+    for row in range(depth):
+        word = least - min(least, counters[row]) if action == LIFTING else count
+        atomic_store(places[row], places[row][0] + (word << shifts[row]))
+    return least
+
+
+cdef inline bint may_be_wide(const Table* table) noexcept nogil:
+    return not likely(table.state.total <= most_at(TOP_LEVEL))
+
+
+cdef inline void find_place(uint32_t mixed, uint32_t width, uint32_t* column,
+                            uint8_t* slot) noexcept nogil:
+    column[0] = <uint32_t>column_of(mixed, width)
+    slot[0] = <uint8_t>(<uint32_t>(mixed * width) >> 28 << 3)  # the next four bits of that product
+
+
+cdef inline uint64_t act_on_rows(uint64_t* cells, const Table* table, size_t depth, uint64_t hash,
+                                 Action action, uint64_t count) noexcept nogil:
+    cdef uint32_t[MAX_DEPTH] columns
+    cdef uint8_t[MAX_DEPTH] slots
+    cdef size_t row
+    for row in range(depth):
+        find_place(row_hash(table, row, hash), <uint32_t>table.width, &columns[row], &slots[row])
+    if may_be_wide(table):
+        return act_with_care(cells, table, columns, slots, 1, action, count)
+    return act_on_key(cells, table, table.width, depth, columns, slots, 1, action, count)
 
 
 cdef inline uint64_t act_on_one(void* cells, const Table* table, uint64_t hash, Action action,
                                 uint64_t count) noexcept nogil:
-    cdef uint32_t[MAX_DEPTH] mixed
-    cdef size_t row
     if table.depth == 4:
-        for row in range(4):
-            mixed[row] = row_hash(table, row, hash)
-        return act_on_key(<uint64_t*>cells, table, table.width, 4, mixed, 1, action, count)
+        return act_on_rows(<uint64_t*>cells, table, 4, hash, action, count)
+    return act_on_rows(<uint64_t*>cells, table, table.depth, hash, action, count)
+
+
+cdef inline void find_places(const Table* table, const Halves* halves, size_t start, size_t n,
+                             Places* places) noexcept nogil:
+    cdef uint32_t[TILE] mixed
+    cdef uint32_t width = <uint32_t>table.width
+    cdef size_t row, i
     for row in range(table.depth):
-        mixed[row] = row_hash(table, row, hash)
-    return act_on_key(<uint64_t*>cells, table, table.width, table.depth, mixed, 1, action, count)
+        mix_many(table, row, halves, start, n, False, mixed)
+        for i in range(n):
+            find_place(
+                mixed[i], width, &places.columns[row * TILE + i], &places.slots[row * TILE + i])
 
 
-cdef inline void act_on_tile(uint64_t* cells, const Table* table, size_t depth,
-                             const uint32_t* mixed, const uint32_t* coming, Action action,
-                             const uint64_t* counts, size_t n, uint64_t* estimates) noexcept nogil:
-    """The words of the `coming` tile are fetched meanwhile."""
+cdef inline void act_on_tile(uint64_t* cells, const Table* table, size_t depth, const Places* tile,
+                             const Places* coming, Action action, const uint64_t* counts, size_t n,
+                             uint64_t* estimates) noexcept nogil:
+    """The words of the `coming` tile, if any, are fetched meanwhile."""
     cdef size_t i, row, width = table.width
     for i in range(n):
         if coming:
             for row in range(depth):
-                prefetch_far(cells + row * width + column_of(coming[row * TILE + i], width))
-        estimates[i] = act_on_key(
-            cells, table, width, depth, mixed + i, TILE, action, counts[i] if counts else 1)
+                prefetch_far(cells + row * width + coming.columns[row * TILE + i])
+        estimates[i] = act_on_key(cells, table, width, depth, tile.columns + i, tile.slots + i,
+                                  TILE, action, counts[i] if counts else 1)
 
 
 cdef inline void act_on_many(uint64_t* cells, const Table* table, const uint64_t* hashes,
                              Action action, const uint64_t* counts, size_t n,
                              uint64_t* estimates) noexcept nogil:
     cdef Halves halves
-    cdef uint32_t[2 * MAX_DEPTH * TILE] tiles
-    cdef uint32_t* mixed = &tiles[0]
-    cdef uint32_t* coming = &tiles[table.depth * TILE]
-    cdef const uint32_t* fetched
+    cdef Places[2] tiles
+    cdef Places* tile = &tiles[0]
+    cdef Places* coming = &tiles[1]
+    cdef const Places* fetched
     cdef uint64_t[TILE] unwanted
     cdef uint64_t* results
     cdef const uint64_t* weights
     cdef size_t row, i, start = 0, size = min(n, <size_t>TILE), next_size, depth = table.depth
+    cdef bint prefetches = table_cells(table) > CACHED_WORDS
     split(hashes, n, &halves)
-    for row in range(depth):
-        mix_many(table, row, &halves, 0, size, False, &mixed[row * TILE])
-        for i in range(size if table.waits_on_memory else 0):
-            prefetch_far(cells + row * table.width + column_of(mixed[row * TILE + i], table.width))
+    find_places(table, &halves, 0, size, tile)
+    for row in range(depth if prefetches else 0):
+        for i in range(size):
+            prefetch_far(cells + row * table.width + tile.columns[row * TILE + i])
     while size:
         next_size = min(n - start - size, <size_t>TILE)
-        for row in range(depth):
-            mix_many(table, row, &halves, start + size, next_size, False, &coming[row * TILE])
-        fetched = coming if table.waits_on_memory and next_size == TILE else NULL
+        find_places(table, &halves, start + size, next_size, coming)
+        fetched = coming if prefetches and next_size == TILE else NULL
         weights = counts + start if counts else NULL
         results = estimates + start if estimates else &unwanted[0]
-        if depth == 4:  # with a constant depth, a key's words stay in registers
-            act_on_tile(cells, table, 4, mixed, fetched, action, weights, size, results)
+        if may_be_wide(table):
+            for i in range(size):
+                results[i] = act_with_care(cells, table, tile.columns + i, tile.slots + i, TILE,
+                                           action, weights[i] if weights else 1)
+        elif depth == 4:  # with a constant depth, a key's words stay in registers
+            act_on_tile(cells, table, 4, tile, fetched, action, weights, size, results)
         elif depth == 3:
-            act_on_tile(cells, table, 3, mixed, fetched, action, weights, size, results)
+            act_on_tile(cells, table, 3, tile, fetched, action, weights, size, results)
         else:
-            act_on_tile(cells, table, depth, mixed, fetched, action, weights, size, results)
-        mixed, coming = coming, mixed
+            act_on_tile(cells, table, depth, tile, fetched, action, weights, size, results)
+        tile, coming = coming, tile
         start, size = start + size, next_size
 
 

@@ -11,10 +11,10 @@ cdef enum:
     TOP_LEVEL = 4
 
 # For each slot and level, at slot * 8 + level.
-cdef uint64_t[SLOTS * 8] FIELDS  # the counter's bits
+cdef uint64_t[SLOTS * 8] MOST  # the counter's largest value
 cdef uint64_t[SLOTS * 8] JOINS  # the bits that say that it is joined
 cdef uint8_t[SLOTS * 8] SHIFTS
-cdef uint32_t[SLOTS] ABOVE  # the slot's four bits, among the word's top 16
+cdef uint64_t[SLOTS * 8] ABOVE  # at level 0: the four bits that can join the slot
 
 
 cdef inline uint64_t most_at(size_t level) noexcept nogil:
@@ -31,12 +31,12 @@ cdef void fill_layouts() noexcept:
         for level in range(<size_t>MOST_LEVELS):
             first = slot >> level << level
             SHIFTS[slot * 8 + level] = <uint8_t>(3 * first)
-            FIELDS[slot * 8 + level] = most_at(level) << 3 * first
+            MOST[slot * 8 + level] = most_at(level)
             for below in range(1, level + 1):
                 for member in range(first, first + (<size_t>1 << level)):
                     JOINS[slot * 8 + level] |= 1ULL << 48 + join_bit(member, below)
             if level:
-                ABOVE[slot] |= 1U << join_bit(slot, level)
+                ABOVE[slot * 8] |= 1ULL << 48 + join_bit(slot, level)
 
 
 cdef inline size_t join_bit(size_t slot, size_t level) noexcept:
@@ -49,7 +49,7 @@ cdef inline bint is_wide(uint64_t word) noexcept nogil:
 
 cdef inline size_t joined_level(uint64_t word, size_t slot) noexcept nogil:
     """For a word that is not wide."""
-    return bit_count(<uint32_t>(word >> 48) & ABOVE[slot])
+    return top_bit_count(word & ABOVE[slot * 8])
 
 
 cdef inline size_t level_of(uint64_t word, size_t slot) noexcept nogil:
@@ -60,7 +60,7 @@ cdef inline uint64_t counter_at(uint64_t word, size_t slot) noexcept nogil:
     if is_wide(word):
         return word & most_in_wide()
     cdef size_t layout = slot * 8 + joined_level(word, slot)
-    return (word & FIELDS[layout]) >> SHIFTS[layout]
+    return word >> SHIFTS[layout] & MOST[layout]
 
 
 cdef inline size_t level_for(uint64_t count) noexcept nogil:
@@ -72,7 +72,7 @@ cdef inline uint64_t with_counter(uint64_t word, size_t slot, uint64_t count) no
     if count > most_at(TOP_LEVEL):
         return 1ULL << 63 | min(count, most_in_wide())
     cdef size_t layout = slot * 8 + level_for(count)
-    return word & ~FIELDS[layout] | count << SHIFTS[layout] | JOINS[layout]
+    return word & ~(MOST[layout] << SHIFTS[layout]) | count << SHIFTS[layout] | JOINS[layout]
 
 
 cdef inline uint64_t lifted(uint64_t word, size_t slot, uint64_t count) noexcept nogil:

@@ -101,16 +101,17 @@ static inline uint64_t shim_saved_registers(void) {
 
 #endif
 
-/* How many of a 16-bit number's bits are set. */
+/* How many bits are set in a word that has at most 15, all among its top 16. */
 #if defined(__GNUC__) && (defined(__POPCNT__) || defined(__aarch64__))
-#define shim_bit_count(bits) __builtin_popcount(bits)
+#define shim_top_bit_count(word) ((size_t)__builtin_popcountll(word))
 #elif defined(__AVX2__)
-#define shim_bit_count(bits) __popcnt(bits)
+#define shim_top_bit_count(word) ((size_t)__popcnt64(word))
 #else
-static inline unsigned shim_bit_count(unsigned bits) {
+static inline size_t shim_top_bit_count(uint64_t word) {
+    unsigned bits = (unsigned)(word >> 48);
     bits -= bits >> 1 & 0x5555;
     bits = (bits & 0x3333) + (bits >> 2 & 0x3333);
-    return bits * 0x1111 >> 12 & 15; /* enough, as callers have at most 15 */
+    return bits * 0x1111 >> 12 & 15;
 }
 #endif
 

@@ -6,7 +6,7 @@ cdef extern from "shims.h" nogil:
 
     bint likely "shim_likely" (bint condition)
     size_t bit_length "shim_bit_length" (uint64_t word)
-    size_t bit_count "shim_bit_count" (uint32_t bits)
+    size_t top_bit_count "shim_top_bit_count" (uint64_t word)
     void prefetch "shim_prefetch" (const void* address)
     # Only into the second-level cache, which can have more lines on their way.
     void prefetch_far "shim_prefetch_far" (const void* address)
