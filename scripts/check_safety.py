@@ -3,8 +3,10 @@
     python run.py safety [CHECK...]
 
 The fuzzers need clang, and `free-threaded` needs micromamba.
+COUNTMIN_FUZZ_SECONDS sets how long each fuzzer runs.
 """
 
+import os
 import shutil
 import sys
 from functools import cache, partial
@@ -22,7 +24,7 @@ from checking import (
     sdist,
 )
 
-FUZZ_SECONDS = 660
+FUZZ_SECONDS = int(os.environ.get("COUNTMIN_FUZZ_SECONDS", 660))
 SANITIZED = "-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"
 # Python's own allocator would hide small objects' bounds, and it frees little at exit.
 SANITIZED_RUN = {
