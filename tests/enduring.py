@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from helpers import filled, in_threads, one_by_one, stopped
+from model import level_of, values_of
 
 import countmin
 from countmin import CountMinSketch, TopK, WindowedSketch
@@ -22,6 +23,7 @@ from countmin import CountMinSketch, TopK, WindowedSketch
 CLASSES = {
     "CountMinSketch": CountMinSketch,
     "TopK": partial(TopK, 10),
+    "packed": partial(CountMinSketch, packed=True, conservative=False),
     "WindowedSketch": partial(WindowedSketch, top=10, clock=stopped),
 }
 
@@ -38,6 +40,13 @@ def growth(steps, step):
             settled = resident_bytes()
         step(index)
     return resident_bytes() - settled
+
+
+def row_sums(sketch):
+    if not sketch.packed:
+        return set(sketch.table.sum(axis=1))
+    rows = ([values_of(word) for word in row] for row in sketch.resized(1).table.tolist())
+    return {sum(v for i, v in enumerate(values) if i % 2 ** level_of(v) == 0) for [values] in rows}
 
 
 def many_events(new, rounds, size):
@@ -60,7 +69,7 @@ def many_events(new, rounds, size):
         one_by_one(sketch, words)
         first = max(0, -(-(7 * index // 10 - 6) * 10 // 7)) if expires else 0  # not yet expired
         assert sketch.total() == (index + 1 - first) * size
-        assert set(sketch.table.sum(axis=1)) == {sketch.total()}
+        assert row_sums(sketch) == {sketch.total()}
         assert sketch[words[0]] >= 18 * words.count(words[0])
 
     return growth(rounds, step)
@@ -77,7 +86,7 @@ def many_cycles(new, cycles):
 
     grown = growth(cycles, step)
     assert merged.total() == 2 * cycles
-    assert set(merged.table.sum(axis=1)) == {2 * cycles}
+    assert row_sums(merged) == {2 * cycles}
     return grown
 
 
@@ -104,7 +113,7 @@ def writes(other):
 def reads(other, path):
     def whole(twin):
         # Decay rounds each cell apart.
-        assert twin.table.max() <= twin.total()
+        assert twin.packed or twin.table.max() <= twin.total()
 
     def saved(sketch):
         sketch.save(path, {"by": "one of many threads"})
@@ -118,7 +127,8 @@ def reads(other, path):
         lambda s: whole(s + other),
         lambda s: whole(pickle.loads(pickle.dumps(s))),
         saved,
-        lambda s: s.inner_product(other) if isinstance(s, CountMinSketch) else s.ranking(),
+        lambda s: s.resized(99),
+        lambda s: s.ranking() if hasattr(s, "ranking") else s.packed or s.inner_product(other),
         lambda s: getattr(s, "cutoff", None),
         lambda s: (s.span, s.now, s.dropped, s.snapshot()) if hasattr(s, "span") else None,
     ]
@@ -150,13 +160,14 @@ def many_threads(new, calls, width, threads=4):
     with tempfile.TemporaryDirectory() as folder:
         keeping = adding + reads(other, Path(folder, "sketch.cms"))
         in_threads(*(partial(work, seed, keeping) for seed in range(threads)))
-        expected = np.zeros_like(sketch.table)
+        expected = new()
         for call in adding:
             once = new()
             call(once)
-            expected += once.table * np.uint64(sum(tally[call] for tally in made))
-        assert np.array_equal(sketch.table, expected)
-        assert sketch.total() == expected[0].sum()
+            for _ in range(sum(tally[call] for tally in made)):
+                expected.merge(once)
+        assert np.array_equal(sketch.table, expected.table)
+        assert row_sums(sketch) == {sketch.total()} == {expected.total()}
         in_threads(*(partial(work, seed, keeping + FORGETTING) for seed in range(threads)))
 
 

@@ -34,6 +34,14 @@ each_class = pytest.mark.parametrize(
         pytest.param(lambda **sizing: WindowedSketch(top=5, clock=stopped, **sizing), id="hot"),
     ],
 )
+each_class_and_packed = pytest.mark.parametrize(
+    "new",
+    [
+        *each_class.args[1],
+        pytest.param(lambda **sizing: CountMinSketch(packed=True, **sizing), id="packed"),
+        pytest.param(lambda **sizing: TopK(5, packed=True, **sizing), id="packed-topk"),
+    ],
+)
 
 
 def stopped():

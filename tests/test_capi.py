@@ -10,7 +10,7 @@ from ctypes import POINTER, byref, c_char_p, c_double, c_int, c_size_t, c_uint64
 
 import numpy as np
 import pytest
-from helpers import MAX, Clock, each_class, filled, in_threads, one_by_one
+from helpers import MAX, Clock, each_class, each_class_and_packed, filled, in_threads, one_by_one
 
 from countmin import CountMinSketch, TopK, WindowedSketch, _capi
 
@@ -85,7 +85,7 @@ def test_the_table_is_abi_1():
     assert len({api.describe(status) for status in range(-1, 10)}) == 11
 
 
-@each_class
+@each_class_and_packed
 def test_single_keys_follow_pythons_rules(new):
     cases = [(INT64, MAX, None, -1), (UINT64, MAX, None, MAX), (UINT64, 7, None, 7)]
     cases += [(BYTES, size, b"\xff" * size, b"\xff" * size) for size in range(34)]
@@ -103,7 +103,7 @@ def test_single_keys_follow_pythons_rules(new):
     assert sketch.to_bytes() == expected.to_bytes()
 
 
-@each_class
+@each_class_and_packed
 @pytest.mark.parametrize("dtype", ["i8", "u8", "V3", "V20"])
 def test_strided_batches(new, dtype):
     records = np.zeros(5000, f"u1,{dtype},u8")
@@ -184,7 +184,7 @@ def test_misuse_gives_a_status_and_changes_nothing():
     assert sketch.to_bytes() == before
 
 
-@each_class
+@each_class_and_packed
 def test_merge(new):
     a, b, other = filled(new(), ["a"]), filled(new(), ["a", "b"]), new(seed=1)
     expected = a + b

@@ -20,8 +20,9 @@ LIKES = [
     CountMinSketch,
     lambda: CountMinSketch(dtype="uint8", seed=3),
     lambda: TopK(5, capacity=10**5),
+    lambda: CountMinSketch(packed=True, conservative=False, width=99),
 ]
-each_like = pytest.mark.parametrize("new", LIKES, ids=["plain", "narrow", "topk"])
+each_like = pytest.mark.parametrize("new", LIKES, ids=["plain", "narrow", "topk", "packed"])
 
 
 def named_class():

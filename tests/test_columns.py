@@ -23,7 +23,7 @@ from columns import (
     assert_reads_as,
     assert_serves_as_counts,
 )
-from helpers import each_class, filled
+from helpers import each_class_and_packed, filled
 
 from countmin import CountMinSketch, TopK, WindowedSketch
 
@@ -129,7 +129,7 @@ def test_no_python_object_is_made_for_a_key():
         assert peak < 20_000
 
 
-@each_class
+@each_class_and_packed
 @pytest.mark.parametrize("kind", [pa.int16(), pa.decimal128(38, 0), pa.decimal256(40, 5)], ids=str)
 def test_counts_may_be_columns(new, kind):
     assert_serves_as_counts(

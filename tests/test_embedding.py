@@ -9,7 +9,16 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import MAX, ROOT, each_class, filled, in_threads, one_by_one, python
+from helpers import (
+    MAX,
+    ROOT,
+    each_class,
+    each_class_and_packed,
+    filled,
+    in_threads,
+    one_by_one,
+    python,
+)
 
 from countmin import CountMinSketch
 
@@ -43,14 +52,14 @@ def kmers(built):
     return importlib.import_module("kmers")
 
 
-@each_class
+@each_class_and_packed
 def test_the_c_example_gives_pythons_result(new, packets):
     sketch = new()
     packets.count_sources(sketch, RECORDS.tobytes())
     assert sketch.to_bytes() == filled(new(), RECORDS["source"], RECORDS["length"]).to_bytes()
 
 
-@each_class
+@each_class_and_packed
 def test_the_cython_example_gives_pythons_result(new, kmers):
     sketch = new()
     kmers.count_kmers(sketch, READ.encode(), 21)

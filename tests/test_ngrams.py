@@ -9,7 +9,7 @@ from collections import deque
 import numpy as np
 import pytest
 from columns import assert_reads_as
-from helpers import each_class, filled
+from helpers import each_class_and_packed, filled
 from numpy.dtypes import StringDType
 
 from countmin import CountMinSketch, TopK, ngrams
@@ -33,7 +33,7 @@ def test_lists_and_arrays(n):
         assert_reads_as(ngrams(tokens, n), zipped(words, n))
 
 
-@each_class
+@each_class_and_packed
 def test_any_iterable_of_any_keys(new):
     tokens = [*WORDS[:1500], None, (1, ("é",)), 2**70, float("nan"), *range(600)]
     expected = filled(new(), zipped(tokens, 3)).to_bytes()

@@ -6,7 +6,15 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from helpers import MAX, ROOT, each_class, filled, in_threads, one_by_one, python
+from helpers import (
+    MAX,
+    ROOT,
+    each_class_and_packed,
+    filled,
+    in_threads,
+    one_by_one,
+    python,
+)
 
 from countmin import CountMinSketch, IncompatibleSketchError, LateEventError, TopK, WindowedSketch
 
@@ -22,7 +30,7 @@ def add(sketch, key, count, at=np.nan):
     return sketch.estimate(key)
 
 
-@each_class
+@each_class_and_packed
 def test_the_example_gives_pythons_result(new):
     sketch, expected = new(), new()
     counts = np.array([expected.add_and_estimate(key) for key in TOKENS])

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from helpers import each_class, filled
+from helpers import each_class_and_packed, filled
 
 from countmin import CountMinSketch, TopK, WindowedSketch
 
@@ -89,7 +89,7 @@ def only(*names, **changed):
 
 
 @each_table
-@each_class
+@each_class_and_packed
 def test_rows_with_counts_by_name_or_by_position(new, table):
     expected = filled(new(), ROWS, COLUMNS["bytes"])
     by_name = filled(new(), table(only("host", "bytes", "port")), counts="bytes")
@@ -156,7 +156,7 @@ def test_a_name_needs_a_table_with_one_such_column():
         CountMinSketch().update(frame["host"], counts=frame[["bytes", "port"]])
 
 
-@each_class
+@each_class_and_packed
 def test_a_row_that_is_too_long_is_refused_after_those_before_it(new):
     texts = ["a", "b", "c" * 2**23, "d"]
     sketch = new()

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t, uint64_t
 from countmin._blocks.numbers cimport no_time
 from countmin._engine.counts cimport Present
 from countmin._engine.engine cimport Engine
-from countmin._engine.timeline cimport Timeline, floor_divide
+from countmin._engine.timeline cimport floor_divide
 from countmin._support.system cimport rough_time
 
 cdef enum:
@@ -12,7 +12,6 @@ cdef enum:
 
 cdef class Ring(Engine):
     cdef Present* present
-    cdef Timeline line
     cdef int64_t bucket_length  # rounded down
     cdef bint on_system_clock  # time.time, which is read without calling Python
 
@@ -29,7 +28,7 @@ cdef inline size_t part_of(Ring ring, int64_t bucket) noexcept nogil:
 
 
 cdef inline int64_t oldest_bucket(Ring ring) noexcept nogil:
-    return ring.present.bucket - ring.line.buckets
+    return ring.present.bucket - ring.counts.line.buckets
 
 
 cdef inline bint is_surely_present(Ring ring) noexcept nogil:

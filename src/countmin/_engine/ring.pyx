@@ -27,8 +27,7 @@ cdef enum:  # nanoseconds
 cdef class Ring(Engine):
     def __cinit__(self, parameters, clock=None, shared_file=None):
         self.present = &self.counts.header.present
-        self.line = Timeline(parameters.window, parameters.buckets)
-        self.bucket_length = self.line.window // self.line.buckets
+        self.bucket_length = self.counts.line.window // self.counts.line.buckets
         self.has_clock, self.needs_times = clock is not None, clock is None
         self.on_system_clock = clock is system_clock
 
@@ -75,7 +74,8 @@ cdef class Ring(Engine):
         lock_leave(&self.lock, entered)
         if present.now == no_time():
             return None, 0, present.dropped
-        cdef int64_t oldest = bucket_start(self.line, present.bucket - self.line.buckets)
+        cdef int64_t oldest = bucket_start(
+            self.counts.line, present.bucket - self.counts.line.buckets)
         return present.now, present.now - max(present.since, oldest), present.dropped
 
 
@@ -83,7 +83,8 @@ cdef size_t expiring_at(Ring ring, int64_t time) noexcept nogil:
     """How many parts, from the oldest on, a move to `time` would empty."""
     if time <= ring.present.now or ring.present.now == no_time():
         return 0
-    return min(bucket_of(ring.line, time) - ring.present.bucket, <int64_t>ring.counts.part_count)
+    cdef int64_t turns = bucket_of(ring.counts.line, time) - ring.present.bucket
+    return min(turns, <int64_t>ring.counts.part_count)
 
 
 cdef uint64_t expiring_total(Ring ring, int64_t time) noexcept nogil:
@@ -96,9 +97,9 @@ cdef uint64_t expiring_total(Ring ring, int64_t time) noexcept nogil:
 
 cdef Present present_at(Ring ring, int64_t time) noexcept nogil:
     cdef Present after = ring.present[0]
-    after.now, after.bucket = time, bucket_of(ring.line, time)
-    after.start = bucket_start(ring.line, after.bucket)
-    after.end = bucket_start(ring.line, after.bucket + 1)
+    after.now, after.bucket = time, bucket_of(ring.counts.line, time)
+    after.start = bucket_start(ring.counts.line, after.bucket)
+    after.end = bucket_start(ring.counts.line, after.bucket + 1)
     return after
 
 
@@ -121,7 +122,7 @@ cdef void renumber(Ring ring, int64_t reading) noexcept nogil:
     """Call the present moment `reading`. No count expires sooner than it would have."""
     cdef Present before = ring.present[0], after = present_at(ring, reading)
     cdef int64_t into_bucket = before.now - before.start
-    cdef int64_t oldest = bucket_start(ring.line, oldest_bucket(ring))
+    cdef int64_t oldest = bucket_start(ring.counts.line, oldest_bucket(ring))
     cdef int64_t covered = before.now - max(before.since, oldest)
     cdef size_t ahead = part_of(ring, before.bucket + 1)
     settle(ring)

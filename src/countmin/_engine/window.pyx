@@ -169,7 +169,7 @@ cdef inline countmin_status find_part(WindowEngine window, int64_t at, bint lead
     if is_too_far_ahead(window, at, leads):
         return COUNTMIN_TOO_FAR_AHEAD
     if present.now == no_time() or not present.start <= at < present.end:
-        bucket = bucket_of(window.line, at)
+        bucket = bucket_of(window.counts.line, at)
         if at < present.now and bucket < oldest_bucket(window):
             return COUNTMIN_LATE
         part[0] = part_of(window, bucket)
@@ -229,7 +229,7 @@ cdef countmin_status merge_windows(WindowEngine window, WindowEngine other) noex
     cdef int64_t now = max(window.present.now, theirs) if leads else window.present.now
     if theirs == no_time():
         return COUNTMIN_OK
-    cdef int64_t last = min(other.present.bucket, bucket_of(window.line, now)) + 1
+    cdef int64_t last = min(other.present.bucket, bucket_of(window.counts.line, now)) + 1
     if is_too_far_ahead(window, theirs, leads) or (
         last == other.present.bucket
         and other.counts.parts[part_of(other, last + 1)].table.state.total

@@ -98,5 +98,6 @@ def restore_time(Engine engine not None, int64_t now, int64_t since, uint64_t dr
     else:
         require(-max_time() <= since <= now <= max_time(), "its times")
     move_to(ring, now)
-    ring.present.since, ring.present.dropped, ring.present.part = since, dropped, ring.line.buckets
+    ring.present.since, ring.present.dropped = since, dropped
+    ring.present.part = ring.counts.line.buckets
     sum_parts(&ring.counts)
