@@ -14,7 +14,7 @@ from countmin._storage import format as _format
 from countmin._storage import reader as _reader
 from countmin._support.errors import IncompatibleSketchError, LateEventError, SketchFormatError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CountMinSketch",
     "HotKey",
