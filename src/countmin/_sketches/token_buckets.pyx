@@ -132,7 +132,7 @@ cdef inline uint64_t ticks_at(TokenBuckets buckets, Engine engine, uint64_t time
         present.now = time
         in_order()
         present.start = ticks
-    elif time - before > INT64_MAX and <int64_t>before != no_time():
+    elif before == <uint64_t>present.now:  # or the reading may only be stale
         buckets.offset -= passed
     return ticks
 
