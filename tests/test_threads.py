@@ -123,7 +123,7 @@ def test_an_array_batch_releases_the_gil():
 @pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="this has a GIL")
 def test_importing_leaves_the_gil_off():
     assert not sys._is_gil_enabled()
-    python("-Werror", "-c", "import countmin._capi, countmin._inputs.lines")
+    python("-Werror", "-c", "import countmin._capi, countmin._cli.readers.lines")
 
 
 @pytest.mark.parametrize("threads", [2, 3, 16])
