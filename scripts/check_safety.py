@@ -2,7 +2,7 @@
 
     python run.py safety [CHECK...]
 
-The fuzzers need clang, and `free-threaded` needs micromamba.
+The fuzzers need Debian's clang and libclang-rt-dev, and `free-threaded` needs micromamba.
 COUNTMIN_FUZZ_SECONDS sets how long each fuzzer runs.
 """
 
