@@ -37,7 +37,7 @@ class Grid:
         self.rounds, self.only = rounds, only
         print(machine(), end="\n\n")
         print("| call | input |", *(f"{name} |" for name in CLASSES), "`Counter` | fastest peer |")
-        print("|---|---|--:|--:|--:|--:|---|")
+        print("|---|---|", "--:|" * (len(CLASSES) + 1), "---|", sep="")
 
     def wants(self, call, subject):
         return re.search(self.only, f"{call}: {subject}")
