@@ -16,7 +16,7 @@ from countmin import TopK
 from countmin._cli.readers import blocks, files
 from countmin._cli.readers.csv_rows import RowFinder
 from countmin._cli.readers.json_rows import find_records
-from countmin._cli.readers.lines import Lines
+from countmin._cli.readers.lines import Lines, PlainRows
 from countmin._cli.readers.request import Request
 from countmin._cli.readers.rows import Gap
 from countmin._cli.readers.streams import Stream
@@ -183,6 +183,16 @@ def csv_table(data):
     if sys.version_info >= (3, 11) or b"\0" not in body:
         widths = map(len, csv.reader(regular, delimiter=delimiter.decode(), strict=True))
         assert list(widths) == [width] * len(rows.regular.lines)
+
+    # Whatever is called plain, we split as Python's csv does.
+    plain = bytes(rows.plain.text)
+    if plain and not re.search(rb"\0|\r(?!\n)", plain):
+        texts = [line.decode("latin-1") for line in lines_of(plain) if line.strip(b" \t")]
+        table = csv.reader(texts, delimiter=delimiter.decode(), strict=True)
+        last = [row[-1].encode("latin-1") for row in table if len(row) == width and row[-1]]
+        exact, numbers = Exact(), rows.plain.lines
+        exact.add([PlainRows(exactly(plain), [width], None, delimiter, rows.has_quotes, numbers)])
+        assert exact.counts() == Counter(last)
 
     # Every row is a key or a gap.
     request = Request(columns=["k"], delimiter=delimiter, skip=0, eager=bool(choice & 16))

@@ -239,7 +239,7 @@ def without(libraries, *arguments):
 
 def test_a_log_needs_no_table_library_and_one_line_says_what_to_install():
     write("log", LOG)
-    write("t", b'a\n"b"\n')
+    write("t", b'a\n"b\nc"\n')
     assert without(["pyarrow", "msgspec"], "log").stdout == TOP
     for done in (without(["rich"], "log"), without(["pyarrow"], "t", "--column", "a")):
         assert (done.returncode, done.stderr.count("\n")) == (1, 1)

@@ -127,6 +127,8 @@ def test_whatever_pythons_csv_writes_is_read_back(dialect, block_bytes):
     pieces = [b"a", b"b", b"word", b" ", b",", b";", b'"', b"\n", b"\r\n", b"#", "é".encode()]
     if "escapechar" in dialect:  # there, a value that ends in a quote mark has two readings
         pieces = [piece.replace(b'"', b'"x') for piece in pieces]
+    else:  # these mean something in a log, and nothing in a table
+        pieces += [b"[", b"]", b"\\"]
     values = [value.decode() for value in texts(1, pieces, 6000, 5)]
     rows = list(zip(values[::3], values[1::3], values[2::3], strict=True))
     file = io.StringIO()

@@ -19,6 +19,7 @@ class Sorted(NamedTuple):
     plain: Pile
     regular: Pile
     odd: Pile
+    has_quotes: bool
     inside: int
     first_inside: int
 

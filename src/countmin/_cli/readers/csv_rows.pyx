@@ -1,8 +1,10 @@
 """Finds where the rows of a CSV or TSV file end, and sorts them by how they can be read.
 
-A plain row has no quote marks, and no more values than the table. A regular row has the table's
-number of values, and quote marks only where RFC 4180 puts them, so every CSV library reads it the
-same way. Given an odd row, a library fails, or takes the rows after it for part of a value.
+A regular row has the table's number of values, and quote marks only where RFC 4180 puts them, so
+every CSV library reads it the same way. A plain row needs no library, since its values can be used
+where they lie: it is one line with no doubled quote mark, and either regular or short of values
+and without quote marks. Given an odd row, a library fails, or takes the rows after it for part of
+a value.
 """
 
 cimport cython
@@ -20,6 +22,7 @@ import numpy as np
 Sorted = namedtuple("Sorted", [
     "size", "lines",  # how much of the text was used
     "plain", "regular", "odd",  # each a Pile
+    "has_quotes",
     "inside", "first_inside",  # lines that look like rows, but lie inside a quoted value
 ])
 
@@ -39,6 +42,7 @@ cdef struct Row:
     size_t lines
     size_t values
     size_t full_lines  # those that would be whole rows if quote marks were text
+    bint has_escapes
 
 
 @cython.final
@@ -88,7 +92,7 @@ cdef class RowFinder:
     cdef Text header_text
     cdef Py_ssize_t header_size
     cdef Text limit
-    cdef bint final, mostly_regular
+    cdef bint final, mostly_regular, has_quotes
     cdef Text quote, carriage_return  # the next of each
 
     def __init__(self, bytes delimiter, size_t width, bytes header not None, bint spaced):
@@ -114,6 +118,7 @@ cdef class RowFinder:
         cdef Row row
         self.limit = start + len(text)
         self.quote = self.carriage_return = NULL
+        self.has_quotes = False
         with nogil:
             while start < self.limit:
                 line.following, self.final = start, ended or full and not number
@@ -137,7 +142,8 @@ cdef class RowFinder:
                 start = row.last.following
                 number += row.lines
         self.mostly_regular = regular.size > plain.size
-        return Sorted(start - &text[0], number, plain, regular, odd, inside, first_inside)
+        return Sorted(
+            start - &text[0], number, plain, regular, odd, self.has_quotes, inside, first_inside)
 
     cdef inline bint is_header(self, Line line) noexcept nogil:
         return 0 < line.end - line.start == self.header_size and not memcmp(
@@ -172,7 +178,10 @@ cdef class RowFinder:
             row.last.following - row.last.end == 2 and row.last.end[1] != c"\n"
         ):
             return ODD
-        return REGULAR if row.values == self.width else ODD
+        if row.values != self.width:
+            return ODD
+        self.has_quotes = True
+        return REGULAR if self.spaced or row.lines > 1 or row.has_escapes else PLAIN
 
     cdef inline Verdict follow_quotes(self, Line line, Row* row, uint8_t escape) noexcept nogil:
         cdef Text first = line.start
@@ -182,7 +191,7 @@ cdef class RowFinder:
         cdef Verdict verdict = REGULAR
         cdef size_t full_in_a_row = 0
         cdef bint is_tabbed = self.delimiter == c"\t" and self.width > 1
-        row.lines, row.values, row.full_lines = 1, 1, 0
+        row.lines, row.values, row.full_lines, row.has_escapes = 1, 1, 0, False
         while True:
             before = mark = find_either(text, line.end, c'"', c'"')
             row.values += count_byte(text, mark, self.delimiter)
@@ -200,7 +209,7 @@ cdef class RowFinder:
                 if line.end - text >= 2 and text[0] == escape and (
                     escape != c'"' or text[1] == c'"'
                 ):
-                    text += 2
+                    text, row.has_escapes = text + 2, True
                 elif text < line.end and text[0] == c'"':
                     break
                 else:  # the value goes on in the next line

@@ -1,6 +1,6 @@
 """Reads the rows of a CSV or TSV file: the regular ones with pyarrow, and the odd ones with csv.
 
-In a plain row there is nothing to parse, so it is split as a log's line is.
+In a plain row there is nothing to join or unescape, so it is split as a log's line is.
 """
 
 import re
@@ -49,7 +49,8 @@ class Table:
             fields = [place + 1 for place in self.places]
             weight = fields.pop() if self.weighted else None
             delimiter = self.header.delimiter.encode()
-            yield PlainRows(rows.plain.text, fields, weight, delimiter, rows.plain.lines)
+            text, lines = rows.plain.text, rows.plain.lines
+            yield PlainRows(text, fields, weight, delimiter, rows.has_quotes, lines)
         if rows.regular.text:
             yield self._read_regular(rows.regular.text, rows.regular.lines)
         parts = len(self.places) - self.weighted

@@ -26,6 +26,7 @@ class PlainRows(Lines):
         fields: Sequence[int],
         weight: int | None,
         delimiter: bytes,
+        quoted: bool,
         line_numbers: NDArray[np.uint32],
     ) -> None: ...
 

@@ -20,6 +20,7 @@ cnp.import_array()
 cdef struct Splitting:
     int delimiter  # a byte, or -1 for runs of blanks
     bint quoted
+    bint is_table  # in which brackets and backslashes are text
 
 cdef struct Wanted:
     int64_t field  # from 1, or 0 for the whole line
@@ -91,8 +92,8 @@ cdef inline Text find_quoted(Text text, Text end, size_t ahead, bint at_start, S
             text += 1
         start, at_start = text, False
         ahead -= 1
-        if text < end and (text[0] == c'"' or text[0] == c"["):
-            text = find_closing_mark(text, end)
+        if text < end and (text[0] == c'"' or text[0] == c"[" and not how.is_table):
+            text = find_closing_mark(text, end, c'"' if how.is_table else c"\\")
             if text == end:
                 return NULL  # where this field ends, and so which the others are, is not known
             text += 1
@@ -104,15 +105,15 @@ cdef inline Text find_quoted(Text text, Text end, size_t ahead, bint at_start, S
     return text
 
 
-cdef inline Text find_closing_mark(Text text, Text end) noexcept nogil:
-    """Brackets nest, and a quote mark may be doubled or follow a backslash."""
+cdef inline Text find_closing_mark(Text text, Text end, uint8_t escape) noexcept nogil:
+    """Brackets nest, and a quote mark may be doubled or follow `escape`."""
     cdef size_t depth = 1
     if text[0] == c"[":
         while depth and (text := find_either(text + 1, end, c"]", c"[")) < end:
             depth += 1 if text[0] == c"[" else -1
         return text
     while True:
-        text = find_either(text + 1, end, c'"', c"\\")
+        text = find_either(text + 1, end, c'"', escape)
         if end - text < 2:
             return text if text < end and text[0] == c'"' else end
         if text[0] == c'"' and text[1] != c'"':
@@ -140,7 +141,7 @@ cdef class Lines(Rows):
         Rows.__init__(self, len(fields), weight is not None)
         self.text, self.position = text, &text[0]
         self.limit, self.floor = self.position + len(text), <const char*>self.position
-        self.how.delimiter, self.how.quoted = -1 if delimiter is None else ord(delimiter), quoted
+        self.how = Splitting(-1 if delimiter is None else ord(delimiter), quoted, False)
         numbers = [*fields] if weight is None else [*fields, weight]
         self.wanted_array = np.array(sorted(zip(numbers, range(len(numbers)))), np.int64)
         self.wanted = <const Wanted*>cnp.PyArray_DATA(self.wanted_array)
@@ -152,11 +153,11 @@ cdef class Lines(Rows):
             if self.how.delimiter >= 0:
                 split_lines(self, self.how, self.wanted_count)
             elif self.how.quoted:
-                split_lines(self, Splitting(-1, True), self.wanted_count)
+                split_lines(self, Splitting(-1, True, False), self.wanted_count)
             elif self.wanted_count > 1:
-                split_lines(self, Splitting(-1, False), self.wanted_count)
+                split_lines(self, Splitting(-1, False, False), self.wanted_count)
             else:
-                split_lines(self, Splitting(-1, False), 1)
+                split_lines(self, Splitting(-1, False, False), 1)
         return 0
 
 
@@ -200,17 +201,17 @@ cdef inline size_t find_fields(Line line, const Wanted* wanted, size_t count, Sp
 
 
 cdef class PlainRows(Lines):
-    """A table's rows that have no quote marks, given each one's line. An empty value is missing."""
+    """A table's plain rows, given each one's line. An empty value is missing."""
 
     cdef const uint32_t[:] line_numbers
     cdef Py_ssize_t done
 
-    def __init__(self, text, fields, weight, delimiter, line_numbers):
-        Lines.__init__(self, text, fields, weight, delimiter)
+    def __init__(self, text, fields, weight, delimiter, quoted, line_numbers):
+        Lines.__init__(self, text, fields, weight, delimiter, quoted)
         self.line_numbers = line_numbers
 
     cdef int fill(self) except -1:
-        cdef Splitting how = Splitting(<uint8_t>self.how.delimiter, False)
+        cdef Splitting how = Splitting(<uint8_t>self.how.delimiter, self.how.quoted, True)
         cdef Line line
         cdef size_t part, number
         cdef bint has_key
