@@ -22,7 +22,7 @@ from countmin import TopK
 LINES = 20_000_000
 TABLE_ROWS = 5_000_000
 PYTHON = shlex.quote(sys.executable)
-TOP = f"{PYTHON} -m countmin top"
+TOP = f"{shlex.quote(str(Path(sys.executable).with_name('countmin')))} top"
 RANK = "sort | uniq -c | sort -rn | head"
 DUCKDB = """import duckdb, sys
 duckdb.sql(f'''select approx_top_k(line, 10) from read_csv('{sys.argv[1]}', auto_detect=false,

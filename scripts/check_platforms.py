@@ -157,6 +157,7 @@ def cross_compile(site, compiler, suffix, x86, libraries=()):
     """Builds the package and the embedding examples into `site`."""
     shutil.copytree(ROOT / "src/countmin", site / "countmin",
                     ignore=shutil.ignore_patterns("*.so", "__pycache__"))  # fmt: skip
+    shutil.copy(ROOT / "src/_countmin_program.py", site)
     headers = [site / "countmin/_support", site / "countmin/include", site / "numpy/_core/include"]
     flags = [
         "-shared",

@@ -246,6 +246,15 @@ def test_a_log_needs_no_table_library_and_one_line_says_what_to_install():
         assert 'pip install "countmin[cli]"' in done.stderr
 
 
+def test_the_program_starts_before_numpy_and_leaves_the_collector_on():
+    write("log", LOG)
+    program = """import gc, os, sys, _countmin_program
+assert "numpy" not in sys.modules
+os._exit = lambda status: print(status, gc.isenabled())
+_countmin_program.main()"""
+    assert python("-c", program, "top", "log").stdout == f"{TOP}0 True\n"
+
+
 def test_which_ranks_are_unsure():
     bounds = [(90, 90, True), (50, 39, True), (40, 40, True), (20, 20, True), (9, 1, False)]
     assert unsure_ranks([HotKey("", *hot) for hot in bounds]) == [False, True, True, False, True]
