@@ -66,7 +66,7 @@ def from_engine(engine: Engine, clock: Clock | Default) -> Engine:
 def stored_parameters(path: Path) -> Parameters:
     if shared_file.is_shared_file(path):
         return shared_file.attach(path).parameters
-    with _opened(path) as reader, _refusing():
+    with _opened(path) as reader, _Refusing():
         return reader.parameters()[0]
 
 
@@ -97,12 +97,15 @@ def _opened(path: Path) -> Iterator["_Reader"]:
         yield _Reader(read, file.seek(0, 2))
 
 
-@contextmanager
-def _refusing() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, OverflowError, RecursionError, struct.error) as error:
-        raise SketchFormatError(f"the sketch is inconsistent: {error}") from None
+class _Refusing:
+    """A class, since with a generator the error is in a cycle that keeps a refused table alive."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, ValueError | OverflowError | RecursionError | struct.error):
+            raise SketchFormatError(f"the sketch is inconsistent: {error}") from None
 
 
 def _check_prefix(start: Bytes) -> tuple[int, int, int]:
@@ -150,7 +153,7 @@ class _Reader:
             checksum = zlib.crc32(self.read(start, min(STEP, self.end - start)), checksum)
         if CHECKSUM.pack(checksum) != self.read(self.end, CHECKSUM.size):
             raise SketchFormatError("the sketch is damaged: its checksum does not match")
-        with _refusing():
+        with _Refusing():
             parameters, times = self.parameters()
             cells = parameters.parts * parameters.width * parameters.depth
             require(cells <= self.end - self.position, "its parts' sizes")  # before allocating
