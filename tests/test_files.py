@@ -10,7 +10,7 @@ import struct
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -177,6 +177,8 @@ def test_a_new_file_is_made_as_open_makes_it(path):
 
 def test_a_read_only_file_is_refused(path):
     path.chmod(0o444)
+    with unprivileged(), suppress(PermissionError), open(path, "ab"):
+        pytest.skip("open() itself can write it, as under Wine for root")
     with unprivileged(), pytest.raises(PermissionError, match=r"sketch\.cms"):
         NEW.save(path)
     assert countmin.load(path) == OLD
