@@ -31,7 +31,7 @@ FLAGS = {"gnu": ["-O3", "-g0", "-fvisibility=hidden", ALWAYS_INLINE], "msvc": ["
 
 # Only these modules may use more than the baseline processor. The core imports
 # one after asking the processor what it has.
-AVX2 = ["-mavx2", "-mbmi", "-mbmi2"]
+AVX2 = ["-mavx2", "-mbmi", "-mbmi2", "-mpopcnt"]
 X86_KERNEL_FLAGS = {
     "countmin._kernels.avx2": {"gnu": AVX2, "msvc": ["/arch:AVX2"]},
     "countmin._kernels.avx512": {

@@ -104,7 +104,7 @@ static inline uint64_t shim_saved_registers(void) {
 /* How many bits are set in a word that has at most 15, all among its top 16. */
 #if defined(__GNUC__) && (defined(__POPCNT__) || defined(__aarch64__))
 #define shim_top_bit_count(word) ((size_t)__builtin_popcountll(word))
-#elif defined(__AVX2__)
+#elif defined(_MSC_VER) && defined(__AVX2__)
 #define shim_top_bit_count(word) ((size_t)__popcnt64(word))
 #else
 static inline size_t shim_top_bit_count(uint64_t word) {
